@@ -1,0 +1,138 @@
+"""The boundary between what callers pass and the arrays that the engine works on.
+
+Nothing here reads values from a device, so all of it also runs under ``jax.jit``.
+"""
+
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""An array of any array API library, on any device."""
+Host: TypeAlias = NDArray[Any]
+"""A NumPy array; always a small summary or an argument."""
+Namespace: TypeAlias = Any
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or bool(compat.is_array_api_obj(value))
+
+
+def namespace(x: Array) -> Namespace:
+    return np if isinstance(x, np.ndarray | np.generic) else compat.array_namespace(x)
+
+
+def to_host(x: Array) -> Host:
+    if isinstance(x, np.ndarray | np.generic) or compat.is_jax_array(x):
+        return np.asarray(x)
+    if compat.is_cupy_array(x):
+        return np.asarray(x.get())
+    return np.from_dlpack(x, device="cpu")
+
+
+def as_array(name: str, value: Any) -> Array:
+    """Return `value` as an array of real numbers; non-arrays become NumPy arrays."""
+    if type(value) is not np.ndarray:
+        value = _unwrap(name, value)
+    if isinstance(value, np.ndarray):
+        real = value.dtype.kind in "biuf"
+    else:
+        kinds = ("bool", "integral", "real floating")
+        real = namespace(value).isdtype(value.dtype, kinds)
+    if not real:
+        raise TypeError(f"`{name}` has dtype {value.dtype}. Pass real numbers.")
+    return value
+
+
+def _unwrap(name: str, value: Any) -> Array:
+    if compat.is_dask_array(value) or hasattr(value, "nnz"):
+        raise TypeError(
+            f"`{name}` is a {type(value).__module__}.{type(value).__name__}. "
+            "Pass a dense NumPy, JAX or CuPy array that is held in memory."
+        )
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        index = np.argwhere(np.ma.getmaskarray(value))[0]
+        raise ValueError(
+            f"`{name}` is masked at {position(index)}. Drop or fill masked values."
+        )
+    if compat.is_array_api_obj(value) and not compat.is_numpy_array(value):
+        return value
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            if any(isinstance(item, str | bytes) for item in array.flat):
+                raise TypeError("it holds text")
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"`{name}` cannot be read as an array of numbers: {error}. "
+            "Pass rows of equal length, with a number in every cell."
+        ) from error
+    return array
+
+
+def as_matrix(name: str, value: Any) -> Array:
+    """Return `value` as an (n, d) array; a 1-D array is one column."""
+    x = as_array(name, value)
+    if x.ndim not in (1, 2) or 0 in x.shape:
+        raise ValueError(
+            f"`{name}` has shape {tuple(x.shape)}. Pass an (n, d) array with at "
+            "least one row and one column, or a 1-D array for a single column."
+        )
+    return x if x.ndim == 2 else x[:, None]
+
+
+def as_companion(name: str, value: Any, x: Array) -> Array:
+    """Return an argument that goes with `x`: an array of its kind, or a plain list."""
+    array = as_array(name, value)
+    if is_array(value):
+        check_same_place(name, array, x)
+    return array
+
+
+def as_weights(weights: Any, x: Array) -> Array | None:
+    if weights is None:
+        return None
+    weights = as_companion("weights", weights, x)
+    if tuple(weights.shape) != (x.shape[0],):
+        raise ValueError(
+            f"`weights` has shape {tuple(weights.shape)}; expected (n,) = "
+            f"{(x.shape[0],)}. Pass one weight for each row of `x`."
+        )
+    return weights
+
+
+def check_same_place(name: str, array: Array, x: Array) -> None:
+    if namespace(array) is namespace(x):
+        # Traced JAX arrays have no device.
+        devices = compat.device(array), compat.device(x)
+        if any(device is None for device in devices) or devices[0] == devices[1]:
+            return
+    raise TypeError(
+        f"`{name}` is {_describe(array)}, but `x` is {_describe(x)}. "
+        "Convert one of them, so that both have the same library and device."
+    )
+
+
+def _describe(x: Array) -> str:
+    library = namespace(x).__name__.removeprefix("array_api_compat.")
+    return f"a {library} array on {compat.device(x)}"
+
+
+def position(index: Any) -> str:
+    """Name an entry of a 1-D or 2-D array in an error message."""
+    return ", ".join(f"{a} {i}" for a, i in zip(("row", "column"), index, strict=False))
+
+
+def check_finite(name: str, values: Host, first_row: int = 0) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        row, *column = np.argwhere(~finite)[0]
+        value = values[row, *column]
+        raise ValueError(
+            f"`{name}` has {'NaN' if np.isnan(value) else f'infinity ({value})'} at "
+            f"{position([first_row + row, *column])} (counting from 0). "
+            "Drop or fill the values that are not finite."
+        )

@@ -1,0 +1,92 @@
+"""Each row's squared distance to the nearest of a growing set of seeds."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Host
+from .._kernels import Block
+from ._rows import Rows
+
+_TIE = 2.0**-30
+"""Kernels add in different orders, so sums this close count as equal, and the
+first wins. Ties that hold on paper then break the same way everywhere."""
+
+_BELOW_ONE = 1 - 2.0**-50
+
+
+class SeedDistances:
+    """Distances to `seeds`, capped at `ceiling`, which they equal if there are none.
+
+    The *potential* is their weighted sum.
+    """
+
+    def __init__(
+        self, rows: Rows, seeds: Host | None, ceiling: float = math.inf
+    ) -> None:
+        self._rows = rows
+        kernels, backend, xp = rows.kernels, rows.backend, rows.backend.xp
+        prepared = None if seeds is None else rows.prepare(seeds)
+
+        def start(block: Block) -> tuple[float, Any]:
+            shape = block.x.shape[:1]
+            distances = xp.full(shape, ceiling, dtype=xp.float64, device=backend.device)
+            if prepared is not None:
+                labels = kernels.nearest(block, prepared)
+                own = kernels.distances(block, prepared, labels)
+                distances = xp.minimum(own, distances)
+            cache = kernels.start_seeding(block, rows.frame, distances)
+            return kernels.potential(block, cache), cache
+
+        self._potentials, self._caches = zip(*rows.map(start), strict=True)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every row of positive weight lies on a seed."""
+        return not any(self._potentials)
+
+    def draw(self, quantiles: Host) -> Host:
+        """Turn uniform numbers into rows, in proportion to weight times distance."""
+        order = np.argsort(quantiles)
+        ends = np.cumsum(self._potentials)
+        targets = np.minimum(quantiles[order], _BELOW_ONE) * ends[-1]
+        stops = np.searchsorted(targets, ends)
+        drawn = np.empty(len(quantiles), np.int64)
+        first, before = 0, 0.0
+        for index, (stop, end) in enumerate(zip(stops, ends, strict=True)):
+            if stop > first:
+                within = (targets[first:stop] - before) / (end - before)
+                found = self._rows.on_block(
+                    index,
+                    self._rows.kernels.draw,
+                    np.minimum(within, _BELOW_ONE),
+                    self._caches[index],
+                )
+                drawn[order[first:stop]] = found + self._rows.slices[index].start
+            first, before = stop, end
+        return drawn
+
+    def add_best(self, candidates: Host) -> int:
+        """Add the candidate that lowers the potential most; return which it is."""
+        rows, kernels = self._rows, self._rows.kernels
+        prepared = rows.prepare(candidates)
+        tried = rows.map(lambda b, c: kernels.try_seeds(b, prepared, c), self._caches)
+        block_gains, caches = zip(*tried, strict=True)
+        gains = sum(block_gains[1:], start=block_gains[0])
+        best = int(np.argmax(gains >= gains.max() * (1 - _TIE)))
+        kept = rows.map(lambda b, c: kernels.keep_seed(b, prepared, best, c), caches)
+        self._potentials, self._caches = zip(*kept, strict=True)
+        return best
+
+    def farthest(self) -> int:
+        """Return the first row of positive weight at the greatest distance."""
+        rows, kernels = self._rows, self._rows.kernels
+
+        def search(enough: float) -> tuple[float, int]:
+            found = rows.map(lambda b, c: kernels.farthest(b, enough, c), self._caches)
+            index = int(np.argmax([distance for distance, _ in found]))
+            return found[index][0], rows.slices[index].start + found[index][1]
+
+        greatest, _ = search(math.inf)
+        return search(greatest * (1 - _TIE))[1]

@@ -1,0 +1,45 @@
+"""Lloyd's loop, as a generator that fits, quadrature and tests all consume."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._arrays import Host
+from .._blocks import Assignment
+from ._seeding import refill
+
+
+class Step(NamedTuple):
+    """One assignment, which leaves no cluster empty."""
+
+    centers: Host
+    """(k, d), in the data's dtype."""
+    n_iter: int
+    """The updates so far."""
+    converged: bool
+    refills: list[int]
+    """The rows to which emptied centres were moved."""
+
+
+def lloyd(
+    assignment: Assignment, centers: Host, max_iter: int, tol: float = 0.0
+) -> Iterator[Step]:
+    """Assign, then update and assign until no more than `tol` of the weight moves.
+
+    While the generator is paused or done, `assignment` holds the last step's labels
+    and totals.
+    """
+    rows = assignment.rows
+    for n_iter in range(max_iter + 1):
+        if n_iter > 0:
+            centers = assignment.means().astype(rows.dtype, copy=False)
+        moved = assignment.step(centers)
+        refills: list[int] = []
+        # A refill can empty another cluster, but always lowers the inertia.
+        while len(empty := assignment.empty_clusters()):
+            centers, chosen = refill(rows, centers, empty)
+            refills += chosen
+            assignment.step(centers)
+        converged = n_iter > 0 and moved <= tol and not refills
+        yield Step(centers, n_iter, converged, refills)
+        if converged:
+            return

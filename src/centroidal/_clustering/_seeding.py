@@ -1,0 +1,73 @@
+"""Ways to choose rows as centres. All of them ignore rows of weight 0."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .._arrays import Host
+from .._blocks import Rows, SeedDistances
+
+_ANY_DISTANCE = 2.0**-860
+"""As a ceiling, this makes all rows that are not on a seed equally far."""
+
+
+def too_few_rows(rows: Rows, k: int, found: int) -> ValueError:
+    which = "distinct rows" + ("" if rows.weights is None else " of positive weight")
+    return ValueError(
+        f"`k` is {k}, but the number of {which} in `x` is only {found}. "
+        f"Pass k of at most {found}."
+    )
+
+
+def _keys(values: Host) -> list[bytes]:
+    return [row.tobytes() for row in values + 0.0]  # Adding turns -0.0 into 0.0.
+
+
+def random_rows(rows: Rows, k: int, uniform: Callable[[int], Host]) -> Host:
+    """Draw k rows of distinct value, each in proportion to its weight."""
+    found: dict[bytes, int] = {}
+    while True:
+        seeds = rows.take(list(found.values())) if found else None
+        remaining = SeedDistances(rows, seeds, ceiling=_ANY_DISTANCE)
+        if remaining.exhausted:
+            raise too_few_rows(rows, k, len(found))
+        drawn = remaining.draw(uniform(k + k // 2 + 8))
+        for key, row in zip(_keys(rows.take(drawn)), drawn, strict=True):
+            found.setdefault(key, row)
+            if len(found) == k:
+                return np.array(list(found.values()))
+
+
+def check_enough_rows(rows: Rows, k: int) -> None:
+    """Refuse a `k` above the number of distinct rows, in a few passes at most."""
+    sample = np.arange(0, rows.n, max(rows.n // (k + k // 2 + 2), 1))
+    if len(set(_keys(rows.take(sample)[rows.has_weight(sample)]))) < k:
+        random_rows(rows, k, lambda count: (np.arange(count) + 0.5) / count)
+
+
+def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Host:
+    """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+    chosen = list(SeedDistances(rows, None, ceiling=1.0).draw(rng.random(1)))
+    distances = SeedDistances(rows, rows.take(chosen))
+    n_candidates = 2 + int(math.log(k))
+    while len(chosen) < k:
+        if distances.exhausted:
+            raise too_few_rows(rows, k, len(chosen))
+        candidates = distances.draw(rng.random(n_candidates))
+        chosen.append(candidates[distances.add_best(rows.take(candidates))])
+    return np.array(chosen)
+
+
+def refill(rows: Rows, centers: Host, empty: Host) -> tuple[Host, list[int]]:
+    """Move each `empty` centre in turn to the row that is farthest from any."""
+    distances = SeedDistances(rows, np.delete(centers, empty, axis=0))
+    centers, chosen = centers.copy(), list[int]()
+    for cluster in empty:
+        if distances.exhausted:
+            k = len(centers)
+            raise too_few_rows(rows, k, k - len(empty) + len(chosen))
+        chosen.append(distances.farthest())
+        centers[cluster] = rows.take(chosen[-1:])[0]
+        distances.add_best(centers[cluster, None])
+    return centers, chosen

@@ -1,0 +1,93 @@
+"""Read the `init` argument."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Host, as_array, as_companion, check_finite, to_host
+from .._blocks import Rows, check_magnitude
+from .._checks import check_choice
+from .._kernels import backend_of
+from ._result import KMeansResult, Recipe
+from ._seeding import kmeans_plus_plus, random_rows
+
+
+class Start(NamedTuple):
+    """A checked `init`."""
+
+    recipe: Recipe
+    centers: Host | None = None
+
+    @property
+    def is_random(self) -> bool:
+        return self.centers is None and not self.recipe.rows
+
+    def draw(self, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Recipe, Host]:
+        """Return the first centres of one run, and a recipe that names their rows."""
+        recipe = self.recipe
+        if self.centers is not None:
+            with np.errstate(over="ignore"):
+                centers = self.centers.astype(rows.dtype)
+            check_finite("init", centers)
+            return recipe, centers
+        if recipe.init == "k-means++":
+            recipe = Recipe("k-means++", tuple(kmeans_plus_plus(rows, k, rng).tolist()))
+        elif recipe.init == "random":
+            recipe = Recipe("random", tuple(random_rows(rows, k, rng.random).tolist()))
+        return recipe, rows.take(recipe.rows)
+
+
+def check_init(init: Any, x: Array, k: int) -> Start:
+    if isinstance(init, str) or init is None:
+        check_choice("init", init, ["k-means++", "random"])
+        return Start(Recipe("random" if init == "random" else "k-means++"))
+    if isinstance(init, KMeansResult):
+        recipe, centers = init._recipe, init.centers
+    else:
+        array = as_array("init", init)
+        if array.ndim == 1 and backend_of(array).xp.isdtype(array.dtype, "integral"):
+            return Start(Recipe("rows", _check_rows(to_host(array), x.shape[0], k)))
+        recipe, centers = Recipe("centers"), init
+    return Start(recipe, read_centers("init", check_centers("init", centers, x, k)))
+
+
+def _check_rows(rows: Host, n: int, k: int) -> tuple[int, ...]:
+    if len(rows) != k:
+        raise ValueError(
+            f"`init` has {len(rows)} row numbers, but `k` is {k}. Pass one for each "
+            "cluster, or pass centres as a (k, d) array."
+        )
+    outside = rows[(rows < 0) | (rows >= n)]
+    if len(outside):
+        raise ValueError(
+            f"`init` names row {outside[0]}. Pass row numbers from 0 to {n - 1}, "
+            "or pass centres as a (k, d) array."
+        )
+    values, counts = np.unique(rows, return_counts=True)
+    if len(values) < k:
+        raise ValueError(
+            f"`init` names row {values[counts > 1][0]} more than once. "
+            "Pass k different row numbers."
+        )
+    return tuple(rows.tolist())
+
+
+def check_centers(name: str, value: Any, x: Array, k: int | None = None) -> Array:
+    """Check the kind and shape of centres, without reading their values."""
+    given, d = as_companion(name, value, x), x.shape[1]
+    centers = given[:, None] if given.ndim == 1 and d == 1 else given
+    shape = tuple(centers.shape)
+    if shape[1:] != (d,) or shape[0] == 0 or k not in (None, shape[0]):
+        raise ValueError(
+            f"`{name}` has shape {tuple(given.shape)}; expected (k, d) = "
+            f"({k or 'k'}, {d}). Pass one centre in each row."
+        )
+    return centers
+
+
+def read_centers(name: str, centers: Array) -> Host:
+    """Copy centres to the host in float64, and check their values."""
+    values = to_host(centers).astype(np.float64)
+    check_finite(name, values)
+    check_magnitude(name, float(np.abs(values).max()))
+    return values

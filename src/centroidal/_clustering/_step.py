@@ -1,0 +1,55 @@
+"""`lloyd_step`: one step with no state, for loops that users write themselves."""
+
+import numpy as np
+
+from .._arrays import Array, as_matrix, as_weights, is_array
+from .._blocks import Assignment, Rows, float_dtype
+from .._kernels import backend_of
+from ._start import check_centers, read_centers
+
+
+def lloyd_step(
+    x: Array, centers: Array, *, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """Assign each row to its nearest centre, then move each centre to its mean.
+
+    The function is pure, and works under ``jax.jit``, ``vmap``, ``scan`` and
+    ``grad``. There it cannot raise an error about values, so NaN, infinity or
+    invalid weights make every returned centre NaN.
+
+    Parameters
+    ----------
+    x : array of shape (n, d) or (n,)
+    centers : array of shape (k, d)
+        Of the same kind as `x`, and on the same device.
+    weights : array of shape (n,), optional
+
+    Returns
+    -------
+    centers : array of shape (k, d)
+        The updated centres, in the data's floating type. A centre that has no
+        rows stays where it was; only `kmeans` refills it.
+    labels : array of shape (n,)
+        The nearest of the centres that were *passed in*; ties go to the lower index.
+
+    Examples
+    --------
+    >>> import centroidal as ct
+    >>> centers, labels = ct.lloyd_step([[0], [2], [10]], [[0], [9]])
+    >>> centers.ravel(), labels
+    (array([ 1., 10.]), array([0, 0, 1]))
+    """
+    given_as_array, x = is_array(x), as_matrix("x", x)
+    if not given_as_array and is_array(centers):
+        x = backend_of(centers).adopt(x)
+    centers, weights = check_centers("centers", centers, x), as_weights(weights, x)
+    backend = backend_of(x)
+    if backend.is_traced(x, centers, weights):
+        return backend.traced_step(x, centers, weights, float_dtype(backend, x))
+    before = read_centers("centers", centers)
+    rows = Rows(x, weights, k=len(before), passes=2)
+    assignment = Assignment(rows)
+    assignment.step(before)
+    means = assignment.means()
+    after = rows.export(np.where(np.isnan(means), before, means), rows.device_dtype)
+    return after, rows.join_labels(assignment.labels())

@@ -1,0 +1,62 @@
+"""A screen for interval bounds: it finds the few rows that can narrow the set."""
+
+import numpy as np
+
+from ..._arrays import Host
+from ._compile import inline, kernel
+from ._tiles import direct_distances
+
+
+@inline
+def _dips(a: float, b: float, c: float, allowed: Host) -> bool:
+    """Tell whether ``a z**2 + 2 b z + c`` is negative at some `allowed` z."""
+    for interval in range(allowed.shape[0]):
+        low, high = allowed[interval, 0], allowed[interval, 1]
+        if min((a * low + 2 * b) * low, (a * high + 2 * b) * high) + c < 0:
+            return True
+        if a > 0 and a * low < -b < a * high and b * b > a * c:
+            return True
+    return False
+
+
+@kernel
+def find_suspects(
+    x: Host,
+    start: int,
+    labels: Host,
+    speeds: Host,
+    columns: Host,
+    origin: Host,
+    along: Host,
+    motion: tuple[Host, Host, float],
+    allowed: Host,
+    distances: Host,
+    out: Host,
+) -> tuple[int, int]:
+    """List rows from `start` on until `out` is full; return (count, next row).
+
+    `along` is each centre's offset from `origin` along the direction. `allowed`
+    has finite ends.
+    """
+    direction, center_speeds, resolution = motion
+    count = 0
+    for row in range(start, x.shape[0]):
+        direct_distances(x, row, columns, distances)
+        own = labels[row]
+        offset = -along[own]
+        for column in range(x.shape[1]):
+            offset += (np.float64(x[row, column]) - origin[column]) * direction[column]
+        for center in range(along.size):
+            relative = speeds[row] - center_speeds[center]
+            lag = center_speeds[own] - center_speeds[center]
+            a = lag * (2 * relative - lag)
+            b = relative * (along[own] - along[center]) + lag * offset
+            c = distances[center] - distances[own]
+            near_tie = c * c <= 8 * resolution**2 * distances[center]
+            if center != own and (near_tie or _dips(a, b, c, allowed)):
+                out[count] = row
+                count += 1
+                break
+        if count == out.size:
+            return count, row + 1
+    return count, x.shape[0]

@@ -1,0 +1,385 @@
+"""Explicit SIMD vectors for Numba.
+
+These emit LLVM's target-independent vector instructions, so the kernels are right
+on any processor; only the widths below depend on it. Offsets count entries of a
+flattened C-contiguous array, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+)
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+"""The 32-bit lanes of one register."""
+TILE = 16 if LANES < 16 else 64
+"""The rows that are screened together: four sums of this width fill half of the
+registers."""
+
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        entry = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(entry, vector.lanes))
+
+
+register_model(Vector)(_VectorModel)
+
+
+def _instruction(typer: Callable[..., Any]) -> Any:
+    """Make an intrinsic of a function from argument types to (result type, emitter)."""
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def _mangle(kind: Any) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, args)
+
+
+def _constant(entry: Any, values: Any) -> Any:
+    values = list(values)
+    return ir.Constant(ir.VectorType(entry, len(values)), values)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, _constant(_INDEX, lanes))
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(blank, value, _INDEX(0))
+    return _shuffle(builder, first, blank, [0] * lanes)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    return _broadcast(builder, scalar, wanted.lanes)
+
+
+def _operands(context: Any, builder: Any, kinds: Any, args: Any) -> list[Any]:
+    """Broadcast the scalars among `args` to the type of the vectors among them."""
+    wanted = _vector_among(*kinds)
+    return [
+        _as_vector(context, builder, arg, kind, wanted)
+        for arg, kind in zip(args, kinds, strict=True)
+    ]
+
+
+def _vector_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+
+def _address(context: Any, builder: Any, sig: Any, args: Any, kind: Any) -> Any:
+    """Point at ``args[0].flat[args[1]]``, as a `kind`."""
+    array = context.make_array(sig.args[0])(context, builder, args[0])
+    offset = context.cast(builder, args[1], sig.args[1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [offset]), kind.as_pointer())
+
+
+# Memory
+
+
+@_instruction
+def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        kind = context.get_value_type(sig.return_type)
+        return builder.load(_address(context, builder, sig, args, kind), align=1)
+
+    return Vector(array.dtype, lanes.literal_value)(array, offset, lanes), emit
+
+
+@_instruction
+def load_first(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
+    """Load no more than `count` entries; the other lanes are zero."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        kind = context.get_value_type(sig.return_type)
+        address = _address(context, builder, sig, args, kind)
+        limit = context.cast(builder, args[2], sig.args[2], types.int32)
+        limit = _broadcast(builder, limit, kind.count)
+        mask = builder.icmp_signed("<", _constant(_INDEX, range(kind.count)), limit)
+        name = f"llvm.masked.load.{_mangle(kind)}.p0"
+        return _call(builder, name, kind, address, _INDEX(1), mask, kind(None))
+
+    return Vector(array.dtype, lanes.literal_value)(array, offset, count, lanes), emit
+
+
+@_instruction
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        address = _address(context, builder, sig, args, args[2].type)
+        builder.store(args[2], address, align=1)
+
+    if array.dtype != vector.dtype:
+        return None
+    return types.void(array, offset, vector), emit
+
+
+@_instruction
+def gather(typing: Any, array: Any, offsets: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        result = context.get_value_type(sig.return_type)(ir.Undefined)
+        for lane in map(_INDEX, range(offsets.lanes)):
+            address = builder.gep(data, [builder.extract_element(args[1], lane)])
+            result = builder.insert_element(result, builder.load(address), lane)
+        return result
+
+    return Vector(array.dtype, offsets.lanes)(array, offsets), emit
+
+
+@_instruction
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        address = _address(context, builder, sig, args, ir.IntType(8))
+        for_reading, keep, is_data = _INDEX(0), _INDEX(3), _INDEX(1)
+        hints = for_reading, keep, is_data
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+
+    return types.void(array, offset), emit
+
+
+@_instruction
+def transpose(typing: Any, target: Any, offset: Any, source: Any, start: Any) -> Any:
+    """Copy a square of `LANES` by `LANES` entries into rows that are `TILE` apart.
+
+    The square's rows are consecutive in `source`, from `start` on.
+    """
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        kind = ir.VectorType(context.get_value_type(source.dtype), LANES)
+        reading = sig.replace(args=sig.args[2:])
+        first = _address(context, builder, reading, args[2:], kind)
+        rows = [
+            builder.load(builder.gep(first, [_INDEX(row)]), align=1)
+            for row in range(LANES)
+        ]
+        half = LANES // 2
+        zipped = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
+        for _ in range(LANES.bit_length() - 1):
+            rows = [
+                _shuffle(builder, rows[row], rows[row + half], lanes)
+                for row in range(half)
+                for lanes in (zipped[:LANES], zipped[LANES:])
+            ]
+        first = _address(context, builder, sig, args, kind)
+        for row, vector in enumerate(rows):
+            address = builder.gep(first, [_INDEX(row * TILE // LANES)])
+            builder.store(vector, address, align=1)
+
+    return types.void(target, offset, source, start), emit
+
+
+# Arithmetic. A scalar operand is cast to the vector's type and broadcast.
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any], compares: bool) -> None:
+    def result(a: Any, b: Any) -> Any:
+        vector = _vector_among(a, b)
+        return Vector(types.boolean, vector.lanes) if vector and compares else vector
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return emit(builder, *_operands(context, builder, sig.args, args))
+
+    type_callable(symbol)(lambda context: result)
+    for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(symbol, *kinds)(lower)
+
+
+_define_operator(operator.add, lambda b, x, y: b.fadd(x, y), False)
+_define_operator(operator.sub, lambda b, x, y: b.fsub(x, y), False)
+_define_operator(operator.mul, lambda b, x, y: b.fmul(x, y), False)
+_define_operator(operator.truediv, lambda b, x, y: b.fdiv(x, y), False)
+_define_operator(operator.lt, lambda b, x, y: b.fcmp_ordered("<", x, y), True)
+_define_operator(operator.le, lambda b, x, y: b.fcmp_ordered("<=", x, y), True)
+_define_operator(operator.ne, lambda b, x, y: b.icmp_signed("!=", x, y), True)
+
+
+def _unary(name: str) -> Any:
+    def typer(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            kind = args[0].type
+            return _call(builder, f"llvm.{name}.{_mangle(kind)}", kind, *args)
+
+        return vector(vector), emit
+
+    return _instruction(typer)
+
+
+def _ternary(name: str) -> Any:
+    def typer(typing: Any, a: Any, b: Any, c: Any) -> Any:
+        def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            args = _operands(context, builder, sig.args, args)
+            kind = args[0].type
+            return _call(builder, f"llvm.{name}.{_mangle(kind)}", kind, *args)
+
+        return _vector_among(a, b, c)(a, b, c), emit
+
+    return _instruction(typer)
+
+
+def _extreme(comparison: str) -> Any:
+    def typer(typing: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            x, y = _operands(context, builder, sig.args, args)
+            return builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
+
+        return _vector_among(a, b)(a, b), emit
+
+    return _instruction(typer)
+
+
+absolute, rint, sqrt, trunc = map(_unary, ["fabs", "rint", "sqrt", "trunc"])
+fma = _ternary("fma")
+"""``a * b + c``, rounded once."""
+multiply_add = _ternary("fmuladd")
+"""``a * b + c``, rounded once or twice, whichever is faster."""
+minimum, maximum = _extreme("<"), _extreme(">")
+"""The second operand, if either is NaN."""
+
+
+@_instruction
+def full(typing: Any, value: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return _broadcast(builder, args[0], lanes.literal_value)
+
+    return Vector(types.unliteral(value), lanes.literal_value)(value, lanes), emit
+
+
+@_instruction
+def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        choices = _operands(context, builder, sig.args[1:], args[1:])
+        return builder.select(args[0], *choices)
+
+    return _vector_among(a, b)(mask, a, b), emit
+
+
+def _conversion(dtype: Any) -> Any:
+    def typer(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            kind = context.get_value_type(sig.return_type)
+            if vector.dtype == dtype:
+                return args[0]
+            if vector.dtype == types.int32:
+                return builder.sitofp(args[0], kind)
+            convert = builder.fpext if dtype == types.float64 else builder.fptrunc
+            return convert(args[0], kind)
+
+        return Vector(dtype, vector.lanes)(vector), emit
+
+    return _instruction(typer)
+
+
+to_float32, to_float64 = _conversion(types.float32), _conversion(types.float64)
+
+
+@_instruction
+def add_lanes(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        total = args[0]
+        while (half := total.type.count // 2) > 0:
+            low = _shuffle(builder, total, total, range(half))
+            high = _shuffle(builder, total, total, range(half, 2 * half))
+            total = builder.fadd(low, high)
+        return builder.extract_element(total, _INDEX(0))
+
+    return vector.dtype(vector), emit
+
+
+# Pairs of int16, packed in int32 lanes
+
+
+@_instruction
+def pack_pairs(typing: Any, low: Any, high: Any) -> Any:
+    """Pack two float32 vectors of whole numbers that fit in 16 bits."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        kind = context.get_value_type(sig.return_type)
+        first, second = (builder.fptosi(arg, kind) for arg in args)
+        first = builder.and_(first, _constant(_INDEX, [0xFFFF] * kind.count))
+        second = builder.shl(second, _constant(_INDEX, [16] * kind.count))
+        return builder.or_(first, second)
+
+    return Vector(types.int32, low.lanes)(low, high), emit
+
+
+@_instruction
+def dot_pairs(typing: Any, total: Any, pairs: Any, pair: Any) -> Any:
+    """Add each lane's dot product with one `pair`; one instruction on recent x86."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        lanes = total.lanes
+        short, wide = (ir.VectorType(ir.IntType(n), 2 * lanes) for n in (16, 32))
+        a, b = (
+            builder.sext(builder.bitcast(operand, short), wide)
+            for operand in _operands(context, builder, sig.args[1:], args[1:])
+        )
+        products = builder.mul(a, b)
+        even, odd = (
+            _shuffle(builder, products, products, range(first, 2 * lanes, 2))
+            for first in (0, 1)
+        )
+        return builder.add(args[0], builder.add(even, odd))
+
+    return total(total, pairs, pair), emit
+
+
+# Masks as bits of an int64, lane 0 lowest
+
+
+@_instruction
+def bits(typing: Any, mask: Any, count: Any) -> Any:
+    """Pack the first `count` lanes, at least one, of a mask."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        packed = builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), word)
+        kept = _call(builder, "llvm.smin.i64", word, args[1], word(64))
+        return builder.and_(packed, builder.lshr(word(-1), builder.sub(word(64), kept)))
+
+    return types.int64(mask, types.int64), emit
+
+
+@_instruction
+def lowest_bit(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@_instruction
+def count_bits(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), emit

@@ -1,0 +1,100 @@
+"""Sums that do not depend on the order of addition, and means made from them.
+
+Each value is cut into parts that are whole multiples of a few fixed powers of two,
+the *grid*. Parts are short enough that float64 adds any number of them without
+rounding. So threads, matrix products, atomics and incremental updates all reach the
+same sums, and those sums are exact.
+
+Products here are exact too, so a compiler that fuses them with additions changes
+nothing. `split`, `two_sum` and `quotient` take arrays or, inside Numba, scalars.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Host, Namespace
+
+# Some backends flush numbers below 2**-1022 to zero.
+_FINEST_EXPONENT = -1000
+
+
+class Totals(NamedTuple):
+    """Exact cluster totals, or changes to them; axis 0 runs over the grid."""
+
+    sums: Array
+    """(parts, k, d): the weighted rows of each cluster."""
+    weights: Array
+    """(parts, k): the weight of each cluster."""
+    moved: Array
+    """(parts,): the weight of the rows that changed label."""
+
+    def merge(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.sums + other.sums,
+            self.weights + other.weights,
+            self.moved + other.moved,
+        )
+
+    def sizes(self) -> Array:
+        total, error = add_up(self.weights)
+        return total + error
+
+
+def summation_grid(largest: float, finest: float, n_terms: int) -> Host:
+    """Return falling units in which `n_terms` values can be added and removed.
+
+    No value may exceed `largest` in size, or have a bit below that of `finest`.
+    """
+    width = 52 - n_terms.bit_length()
+    top = math.frexp(largest)[1]
+    bottom = math.frexp(max(finest, 2.0**_FINEST_EXPONENT))[1] - 1
+    exponents = range(top - width, min(bottom, top - 1) - width, -width)
+    return np.array([2.0 ** max(exponent, _FINEST_EXPONENT) for exponent in exponents])
+
+
+def cut(xp: Namespace, values: Array, grid: Array) -> Array:
+    """Cut `values` into one part for each unit of `grid`, along a new first axis."""
+    parts = []
+    for level in range(grid.shape[0]):
+        parts.append(xp.trunc(values * (1 / grid[level])) * grid[level])
+        values = values - parts[-1]
+    return xp.stack(parts)
+
+
+def split(value: Array) -> tuple[Array, Array]:
+    """Split a float64 into two halves of 26 bits (Veltkamp)."""
+    stretched = value * 2.0**27 + value
+    high = stretched - (stretched - value)
+    return high, value - high
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return ``a + b`` and its rounding error (Knuth)."""
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def quotient(top: Array, top_error: Array, bottom: Array, bottom_error: Array) -> Array:
+    """Divide two sums that come with their rounding errors, rounding only once."""
+    guess = top / bottom
+    a, b = split(guess)
+    c, d = split(bottom)
+    residual = (((top - a * c) - a * d) - b * c) - b * d
+    return guess + (residual + (top_error - guess * bottom_error)) / bottom
+
+
+def add_up(parts: Array) -> tuple[Array, Array]:
+    """Sum over the grid; return the total and its rounding error."""
+    total, error = parts[0, ...], 0.0
+    for level in range(1, parts.shape[0]):
+        total, lost = two_sum(total, parts[level, ...])
+        error = error + lost
+    return total, error
+
+
+def means(totals: Totals) -> Array:
+    """Return the float64 mean of each cluster; NaN for an empty one."""
+    return quotient(*add_up(totals.sums), *add_up(totals.weights[..., None]))

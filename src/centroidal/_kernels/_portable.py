@@ -1,0 +1,175 @@
+"""The primitives, on any array API library. These define what each one means.
+
+A primitive takes one block on its device and returns a small summary on the host,
+per-row state that stays on the device, or both. Call them inside the backend's scope.
+"""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._arrays import Array, Host, to_host
+from . import _assign, _exact, _intervals, _seeds
+from ._assign import Centers
+from ._backend import Backend
+from ._exact import Totals
+from ._types import Block, Frame, Motion, Narrowed
+
+
+def _extent(backend: Backend, x: Array) -> Array:
+    xp = backend.xp
+    size = xp.abs(x)
+    # Not every `max` passes a NaN on.
+    largest = xp.max(xp.where(xp.isnan(size), xp.inf, size))
+    return xp.stack([largest, xp.min(xp.where(size > 0, size, xp.inf))])
+
+
+def _weighted(block: Block, values: Array) -> Array:
+    return values if block.weights is None else values * block.weights
+
+
+class PortableKernels:
+    """The array API version of every primitive."""
+
+    threaded: ClassVar[bool] = False
+    """Whether blocks gain from running on several threads."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def block_rows(self, n: int, d: int, k: int, threads: int) -> int:
+        """Return the number of rows to put in a block."""
+        return max(2 * self.backend.chunk_entries, k)
+
+    def extent(self, x: Array) -> tuple[float, float]:
+        """Return the largest and the smallest nonzero size; infinity for a NaN."""
+        extent = self.backend.compiled(_extent)
+        found = [extent(*chunk) for chunk in self.backend.chunks(x.shape[1], x)]
+        largest, smallest = to_host(self.backend.xp.stack(found, axis=1))
+        return float(largest.max()), float(smallest.min())
+
+    def prepare(self, frame: Frame, centers: Host) -> Any:
+        """Put centres into the form that the other primitives take, for all blocks."""
+        values = centers.astype(np.float64), frame.origin, np.float64(frame.scale)
+        grids = frame.sum_grid, frame.weight_grid
+        return Centers(*map(self.backend.put, (*values, *grids)))
+
+    # Assign and accumulate
+
+    def nearest(self, block: Block, centers: Any) -> Array:
+        """Return int32 labels, by direct float64 distance; ties go to the lower."""
+        return self.backend.compiled(_assign.nearest)(block.x, centers)
+
+    def step(self, block: Block, centers: Any, cache: Any) -> tuple[Totals, Any]:
+        """Assign the rows; return the change in the totals since `cache`.
+
+        With a `cache` of None, that is the totals themselves. The cache that was
+        passed in is used up.
+        """
+        change, labels = self.backend.compiled(_assign.step)(*block, centers, cache)
+        return Totals(*map(to_host, change)), labels
+
+    def labels(self, cache: Any) -> Array:
+        """Return the labels of the last step; the next step may overwrite them."""
+        return cache
+
+    def means(self, totals: Totals) -> Host:
+        """Return each cluster's mean, rounded once to float64; NaN if it is empty."""
+        with np.errstate(all="ignore"):
+            return np.asarray(_exact.means(totals))
+
+    def distances(self, block: Block, centers: Any, labels: Array) -> Array:
+        """Return each row's squared float64 distance to its own centre."""
+        measure = self.backend.compiled(_assign.distances)
+        return measure(block.x, centers.values, labels)
+
+    def total(self, block: Block, values: Array) -> tuple[float, float]:
+        """Return the weighted sum of non-negative values, as two parts to be added.
+
+        The first part is exact and the second is small, so the order of addition
+        matters only far below the rounding of their sum.
+        """
+        xp = self.backend.xp
+        values = _weighted(block, values)
+        largest = float(xp.max(values))
+        unit = float(_exact.summation_grid(largest, largest, values.shape[0])[0])
+        whole = xp.trunc(values * (1 / unit)) * unit
+        return float(xp.sum(whole)), float(xp.sum(values - whole))
+
+    # Distance to new seeds
+
+    def start_seeding(self, block: Block, frame: Frame, distances: Array) -> Any:
+        """Return a seeding cache, from each row's squared distance to its seed."""
+        return distances
+
+    def seed_distances(self, block: Block, cache: Any) -> Array:
+        return cache
+
+    def potential(self, block: Block, cache: Any) -> float:
+        """Return the weighted sum of the distances in `cache`."""
+        return float(self.backend.xp.sum(_weighted(block, cache)))
+
+    def try_seeds(self, block: Block, seeds: Any, cache: Any) -> tuple[Host, Any]:
+        """Return how much each of `seeds` alone would lower the potential."""
+        gains = self.backend.compiled(_seeds.gains)(*block, cache, seeds)
+        return to_host(gains), cache
+
+    def keep_seed(
+        self, block: Block, seeds: Any, choice: int, cache: Any
+    ) -> tuple[float, Any]:
+        """Add one of the seeds that were just tried; return the new potential."""
+        chosen = self.backend.take(seeds.values, np.array([choice]))
+        add_seed = self.backend.compiled(_seeds.add_seed)
+        cache = add_seed(block.x, cache, seeds._replace(values=chosen))
+        return self.potential(block, cache), cache
+
+    def draw(self, block: Block, quantiles: Host, cache: Any) -> Host:
+        """Return the rows at sorted `quantiles`, all below 1, of the running potential."""
+        draw = self.backend.compiled(_seeds.draw)
+        return to_host(draw(block.weights, cache, self.backend.put(quantiles)))
+
+    def farthest(self, block: Block, enough: float, cache: Any) -> tuple[float, int]:
+        """Find the first row of positive weight at the greatest distance.
+
+        Distances above `enough` count as equal to it.
+        """
+        xp = self.backend.xp
+        distances = self.seed_distances(block, cache)
+        distances = xp.where(distances > enough, enough, distances)
+        if block.weights is not None:
+            distances = xp.where(block.weights > 0, distances, 0.0)
+        return float(xp.max(distances)), int(xp.argmax(distances))
+
+    # Interval bounds
+
+    def narrow(
+        self,
+        block: Block,
+        labels: Array,
+        speeds: Array,
+        centers: Any,
+        motion: Motion,
+        allowed: Host,
+    ) -> Narrowed:
+        """Keep the `allowed` displacements at which every row keeps its label."""
+        backend = self.backend
+        limits = backend.compiled(_intervals.limits)
+        moving = [backend.put(np.asarray(part)) for part in motion]
+        width = 8 * len(motion.center_speeds) + block.x.shape[1]
+        tied = False
+        for chunk in backend.chunks(width, block.x, labels, speeds):
+            if len(allowed) == 0:
+                break
+            window = backend.put(np.array([allowed[0, 0], allowed[-1, 1]]))
+            found = limits(*chunk, centers, *moving, window)
+            starts, ends = backend.compress_to_host(
+                found.is_gap, found.gap_starts, found.gap_ends
+            )
+            allowed = _intervals.remove(
+                allowed,
+                np.append(starts, [-math.inf, float(found.high)]),
+                np.append(ends, [float(found.low), math.inf]),
+            )
+            tied |= bool(found.tied)
+        return Narrowed(allowed, tied)

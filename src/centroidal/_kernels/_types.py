@@ -1,0 +1,53 @@
+"""What the primitives take and return."""
+
+from typing import NamedTuple
+
+from .._arrays import Array, Host
+
+
+class Block(NamedTuple):
+    """Consecutive rows of the data, on their device."""
+
+    x: Array
+    """(m, d), float32 or float64."""
+    weights: Array | None
+    """(m,), float64, each 0 or from 2**-128 to 1."""
+
+
+class Frame(NamedTuple):
+    """What the kernels know about the data as a whole."""
+
+    origin: Host
+    """(d,) in the data's dtype: a point amid the rows. It affects speed alone."""
+    scale: float
+    """A power of two that keeps ``(x - origin) * scale`` safe to square in float32."""
+    sum_grid: Host
+    """The units in which weighted rows are summed exactly."""
+    weight_grid: Host
+    """The units in which weights are summed exactly."""
+    spare_memory: bool
+    """Whether a cache may hold two bytes for each entry of the data."""
+
+
+class Motion(NamedTuple):
+    """Rows and centres that slide along one line, each at its own speed.
+
+    After a displacement z, row i is at ``x[i] + z * speeds[i] * direction``.
+    """
+
+    direction: Host
+    """(d,), of length 1."""
+    center_speeds: Host
+    """(k,)."""
+    resolution: float
+    """Distances that differ by no more than this count as tied."""
+
+
+class Narrowed(NamedTuple):
+    """The displacements at which every row keeps its label."""
+
+    allowed: Host
+    """(m, 2): sorted, disjoint intervals."""
+    tied: bool
+    """Whether a row is tied between two centres at z = 0. Its tie was then left
+    out of `allowed` for z > 0, which can only raise a p-value."""
