@@ -34,7 +34,7 @@ def to_host(x: Array) -> Host:
 
 def as_array(name: str, value: Any) -> Array:
     """Return `value` as an array of real numbers; non-arrays become NumPy arrays."""
-    if type(value) is not np.ndarray:
+    if type(value) is not np.ndarray or value.dtype == object:
         value = _unwrap(name, value)
     if isinstance(value, np.ndarray):
         real = value.dtype.kind in "biuf"

@@ -22,7 +22,7 @@ def _index_below(generator: np.random.MT19937, limit: int) -> int:
         value = 0
         for word in generator.random_raw(bits // 16 + 1):
             value = value << 16 | int(word) >> 16
-        if (index := value % 2**bits) < limit:
+        if (index := value % (1 << bits)) < limit:
             return index
 
 

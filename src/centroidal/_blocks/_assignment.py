@@ -50,7 +50,8 @@ class Assignment:
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""
         weights = self.rows.weights
-        return self._totals.sizes() / (1 if weights is None else weights.scale)
+        sizes: Host = self._totals.sizes()
+        return sizes if weights is None else sizes / weights.scale
 
     def means(self) -> Host:
         """Return each cluster's mean in float64; NaN for an empty one."""

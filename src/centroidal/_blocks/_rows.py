@@ -120,7 +120,7 @@ class Rows:
         return largest, min(smallest, largest)
 
     def _make_frame(self, spare_memory: bool) -> Frame:
-        backend, xp = self.backend, self.backend.xp
+        xp = self.backend.xp
         sample = self.source[:: max(self.n // 1024, min(self.n // 16, 16), 1), :]
         origin = xp.sum(xp.astype(sample, xp.float64), axis=0) / sample.shape[0]
         exponent = 48 - math.frexp(self.largest)[1]

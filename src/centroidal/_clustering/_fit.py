@@ -36,7 +36,8 @@ def check_k(k: Any, n: int) -> int:
 
 def load_rows(x: Array, weights: Any, k: int, max_iter: int, n_init: int = 1) -> Rows:
     """Check the values of data that is to be clustered."""
-    passes = n_init * (min(max_iter, 20) + 2)
+    # Larger samples tend to need more updates.
+    passes = n_init * (min(max_iter, 10 + x.shape[0] ** 0.5 / 2) + 2)
     rows = Rows(x, as_weights(weights, x), k=k, passes=passes)
     check_enough_rows(rows, k)
     return rows

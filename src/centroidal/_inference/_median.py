@@ -66,6 +66,6 @@ def median_sigma(rows: Rows) -> float:
     if median == 0:
         raise ValueError(
             '`sigma` is "median", but over half of the entries of `x` equal their '
-            "column's median, so the estimate is 0. Pass a number for `sigma`, or `cov`."
+            "column's median, so the estimate is 0. Pass a number, or `cov`."
         )
     return math.sqrt(median / chdtri(1, 0.5))

@@ -175,7 +175,7 @@ class NumpyBackend(Backend):
         return x[rows]  # `np.take` would first copy all of a strided array.
 
     def convert(self, x: Array, dtype: Any) -> Array:
-        view = np.require(x, dtype, "CA").view()
+        view = np.require(x, dtype, ["C", "A"]).view()
         view.flags.writeable = False
         return view
 

@@ -44,7 +44,7 @@ def limits(
     is_own = xp.astype(clusters, labels.dtype)[:, None] == labels
     distance = backend.squared_distances(x, centers.values)
     own_distance = xp.sum(xp.where(is_own, distance, 0.0), axis=0)
-    along = (centers.values - origin) @ direction
+    along = xp.sum((centers.values - origin) * direction, axis=1)
     own_along, own_speed = xp.take(along, labels), xp.take(center_speeds, labels)
 
     # a z**2 + 2 b z + c, written so that equal speeds give exact zeros.
@@ -52,7 +52,8 @@ def limits(
     lag = own_speed - center_speeds[:, None]
     a = lag * (relative + (speeds - own_speed))
     b = relative * (own_along - along[:, None])
-    b = b + lag * ((x - origin) @ direction - own_along)
+    # A matrix product would round a row differently in another chunk.
+    b = b + lag * (xp.sum((x - origin) * direction, axis=1) - own_along)
     c = distance - own_distance
     tied = (c <= 2 * resolution * xp.sqrt(distance)) & ((a != 0) | (b != 0))
     c = xp.where(tied, 0.0, c)

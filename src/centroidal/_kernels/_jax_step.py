@@ -25,7 +25,7 @@ def _power_above(values: Array) -> Array:
 def _exact_step(
     backend: Backend, x: Array, centers: Array, weights: Array | None
 ) -> tuple[Array, Array]:
-    (n, _), k = x.shape, len(centers)
+    n, k = len(x), len(centers)
     centers = centers.astype(jnp.float64)
     largest = jnp.abs(x).max().astype(jnp.float64)
     scale = 2.0**48 / jnp.maximum(_power_above(largest), 2.0**-52)
@@ -50,7 +50,7 @@ def _exact_step(
     nowhere = jnp.full_like(labels, -1)
     totals = accumulate(backend, x / units[labels], weights, nowhere, labels, frame)
     updated = jnp.where(totals.sizes()[:, None] > 0, means(totals) * units, centers)
-    return jnp.where(valid, updated, np.nan), labels
+    return jnp.where(valid, updated, np.nan).astype(x.dtype), labels
 
 
 def _plain_means(
@@ -69,19 +69,20 @@ def traced_step(
 ) -> tuple[Array, Array]:
     """Return updated centres in `dtype`, and labels; NaN centres for bad input."""
 
-    @jax.custom_jvp
-    def step(x: Array, centers: Array, weights: Array | None) -> tuple[Array, Array]:
+    def exact(x: Array, centers: Array, weights: Array | None) -> Any:
         with backend.scope():
-            updated, labels = backend.compiled(_exact_step)(x, centers, weights)
-            return updated.astype(dtype), labels
+            return backend.compiled(_exact_step)(x, centers, weights)
+
+    # With x64 off, plain `vmap` would rewrite the float64 operations in float32.
+    step: Any = jax.custom_jvp(jax.custom_batching.sequential_vmap(exact))  # type: ignore[no-untyped-call]
 
     # Exact sums are built by truncation, whose derivative is zero.
-    @step.defjvp
     def derivative(primals: Any, tangents: Any) -> Any:
         updated, labels = step(*primals)
         _, change = jax.jvp(lambda *a: _plain_means(*a, labels), primals, tangents)  # type: ignore[call-arg]
         return (updated, labels), (change, np.zeros(labels.shape, jax.dtypes.float0))
 
+    step.defjvp(derivative)
     weights = None if weights is None else jnp.asarray(weights)
     updated, labels = step(x.astype(dtype), jnp.asarray(centers), weights)
     return updated, labels.astype(int)

@@ -125,7 +125,7 @@ class PortableKernels:
         return self.potential(block, cache), cache
 
     def draw(self, block: Block, quantiles: Host, cache: Any) -> Host:
-        """Return the rows at sorted `quantiles`, all below 1, of the running potential."""
+        """Return the rows at sorted `quantiles`, below 1, of the running potential."""
         draw = self.backend.compiled(_seeds.draw)
         return to_host(draw(block.weights, cache, self.backend.put(quantiles)))
 

@@ -25,7 +25,8 @@ def _as_values(backend: Backend, result: Any) -> Array:
         result = np.asarray(result)
         if result.dtype.kind not in "biufc":
             raise TypeError(f"`f` returned {result!r}. It must return numbers.")
-    return backend.adopt(result)
+    # A copy, since `f` may reuse its buffer.
+    return backend.xp.asarray(backend.adopt(result), copy=True)
 
 
 def _stack(backend: Backend, values: list[Array]) -> Array:

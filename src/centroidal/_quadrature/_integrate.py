@@ -137,5 +137,6 @@ def integrate(
         is_complex = xp.isdtype(running.mean.dtype, "complex floating")
         dtype = xp.result_type(real, xp.complex64) if is_complex else real
         error = xp.astype(running.standard_error(), real)
-        estimate, no_error = xp.astype(running.mean, dtype), xp.zeros_like(error)[()]
+        estimate = xp.astype(running.mean, dtype)
+        no_error = xp.zeros_like(error) + 0  # On NumPy, a scalar like the others.
     return IntegrationResult(estimate, error, no_error, running.count)

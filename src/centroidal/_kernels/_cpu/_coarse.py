@@ -13,7 +13,7 @@ from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline, kernel
 from ._screens import FARTHEST, Verdicts, rank, record
-from ._simd import TILE
+from ._simd import TILE, signed, unsigned
 from ._tiles import GROUP, Lanes, Loader, aligned, load_tile, padded, squared_lengths
 
 WIDEST = 2**14
@@ -118,7 +118,7 @@ def _score(
     dot: Lanes, step: Lanes, slack: Lanes, centers: CoarseCenters, center: int
 ) -> Lanes:
     product = simd.multiply_add(simd.to_float32(dot), step, slack)
-    index = np.uint64(center)
+    index = unsigned(center)
     return simd.multiply_add(product, centers.factors[index], centers.squares[index])
 
 
@@ -137,10 +137,10 @@ def group_scores(
     a = b = c = d = simd.full(np.int32(0), TILE)
     for pair in range(pairs.shape[1]):
         values = simd.load(tiles.pairs, start + pair * TILE, TILE)
-        a = simd.dot_pairs(a, values, pairs[np.uint64(first), pair])
-        b = simd.dot_pairs(b, values, pairs[np.uint64(first + 1), pair])
-        c = simd.dot_pairs(c, values, pairs[np.uint64(first + 2), pair])
-        d = simd.dot_pairs(d, values, pairs[np.uint64(first + 3), pair])
+        a = simd.dot_pairs(a, values, pairs[unsigned(first), pair])
+        b = simd.dot_pairs(b, values, pairs[unsigned(first + 1), pair])
+        c = simd.dot_pairs(c, values, pairs[unsigned(first + 2), pair])
+        d = simd.dot_pairs(d, values, pairs[unsigned(first + 3), pair])
     return (
         _score(a, step, slack, centers, first),
         _score(b, step, slack, centers, first + 1),
@@ -164,7 +164,7 @@ def screen_int16(
 
     `tiles` has room for one tile or for all; if `filled`, it holds them already.
     """
-    count = np.intp(0)
+    count: int = signed(0)
     for first in range(0, rows.size, TILE):
         slot = first // TILE if tiles.notes.size > 3 * TILE else 0
         if not filled:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._arrays import Host
+from .._types import Motion
 from ._compile import inline, kernel
 from ._tiles import direct_distances
 
@@ -28,7 +29,7 @@ def find_suspects(
     columns: Host,
     origin: Host,
     along: Host,
-    motion: tuple[Host, Host, float],
+    motion: Motion,
     allowed: Host,
     distances: Host,
     out: Host,
@@ -52,7 +53,7 @@ def find_suspects(
             a = lag * (2 * relative - lag)
             b = relative * (along[own] - along[center]) + lag * offset
             c = distances[center] - distances[own]
-            near_tie = c * c <= 8 * resolution**2 * distances[center]
+            near_tie = c <= 3 * resolution * np.sqrt(distances[center])
             if center != own and (near_tie or _dips(a, b, c, allowed)):
                 out[count] = row
                 count += 1

@@ -244,7 +244,7 @@ class CpuKernels(PortableKernels):
         layout, columns = centers.layout, centers.columns
         portable_centers = super().prepare(layout.frame, centers.values)
         along = (centers.values - layout.origin) @ motion.direction
-        fixed = labels, speeds, columns, layout.origin, along, tuple(motion)
+        fixed = labels, speeds, columns, layout.origin, along, motion
         distances = np.empty(columns.shape[1])
         # Each batch of suspects narrows the set, which leaves fewer for the next.
         start, batch, tied = 0, 256, False

@@ -13,7 +13,7 @@ import numpy as np
 from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline, kernel
-from ._simd import TILE
+from ._simd import TILE, signed, unsigned
 from ._tiles import (
     GROUP,
     Lanes,
@@ -68,9 +68,9 @@ def record(
         simd.store(labels, spare, label)
         simd.store(margins, spare, margin)
         for lane in range(size):
-            row = np.uint32(rows[np.uint64(first + lane)])
-            labels[row] = labels[np.uint64(spare + lane)]
-            margins[row] = margins[np.uint64(spare + lane)]
+            row = unsigned(rows[unsigned(first + lane)])
+            labels[row] = labels[unsigned(spare + lane)]
+            margins[row] = margins[unsigned(spare + lane)]
     unsure = simd.bits(margin <= 0, size)
     while unsure:
         doubtful[count] = rows[first + simd.lowest_bit(unsure)]
@@ -84,7 +84,7 @@ def screen_float32(
     x: Host, rows: Host, loader: Loader, centers: Host, tile: Host, out: Verdicts
 ) -> int:
     """Screen sorted `rows` by direct float32 distance; count those left in doubt."""
-    count = np.intp(0)
+    count: int = signed(0)
     for first in range(0, rows.size, TILE):
         load_tile(x, rows, first, loader, tile)
         best = simd.full(np.float32(np.inf), TILE)
@@ -150,7 +150,7 @@ def erode_margins(
         count += simd.count_bits(simd.bits(margin <= 0, n - first))
     if count > most:
         return count
-    count = np.intp(0)
+    count = signed(0)
     for first in range(0, n, TILE):
         unsure = simd.bits(simd.load(margins, first, TILE) <= 0, n - first)
         count = list_rows(unsure, first, doubtful, count)

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline, kernel

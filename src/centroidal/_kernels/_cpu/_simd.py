@@ -104,6 +104,19 @@ def _address(context: Any, builder: Any, sig: Any, args: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(array.data, [offset]), kind.as_pointer())
 
 
+def _integer_cast(dtype: Any) -> Any:
+    def typer(typing: Any, value: Any) -> Any:
+        return dtype(dtype), lambda context, builder, sig, args: args[0]
+
+    return _instruction(typer)
+
+
+signed = _integer_cast(types.intp)
+"""Gives a literal or a short integer the usual type, so a callee compiles once."""
+unsigned = _integer_cast(types.uintp)
+"""Spares an index the check for a negative value."""
+
+
 # Memory
 
 

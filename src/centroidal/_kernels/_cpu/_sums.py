@@ -7,7 +7,7 @@ from ..._arrays import Host
 from .. import _exact
 from . import _simd as simd
 from ._compile import inline, kernel
-from ._simd import LANES, TILE
+from ._simd import LANES, TILE, signed, unsigned
 from ._tiles import Lanes, list_rows, row_distance
 
 DOUBLES = LANES // 2
@@ -80,30 +80,30 @@ def accumulate(
     inverses. The last row of `sizes` receives the weight that moved.
     """
     n, d = x.shape
-    count = np.intp(0)
+    count = signed(0)
     for first in range(0, n, TILE):
         changed = simd.load(counted, first, TILE) != simd.load(labels, first, TILE)
         count = list_rows(simd.bits(changed, n - first), first, moved, count)
 
     sum_grid, weight_grid = grids
-    last = np.uint64(sizes.shape[0] - 1)
+    last = unsigned(sizes.shape[0] - 1)
     lookahead = 2 + 128 // (d + 8)
     for index in range(count):
-        ahead = moved[np.uint64(min(index + lookahead, count - 1))] * d
+        ahead = moved[unsigned(min(index + lookahead, count - 1))] * d
         for column in range(0, d + 15, 16):
             simd.prefetch(x, ahead + min(column, d - 1))
-        row = np.uint32(moved[index])
-        old, new = counted[row], labels[row]
-        counted[row] = new
-        weight = weights[row] if weights.size else 1.0
+        row = moved[index]
+        old, new = counted[unsigned(row)], labels[unsigned(row)]
+        counted[unsigned(row)] = new
+        weight = weights[unsigned(row)] if weights.size else 1.0
         _move_row(x, row, weight, old, new, sum_grid, sums)
         for level in range(sizes.shape[1]):
             part = np.trunc(weight * weight_grid[1, level]) * weight_grid[0, level]
             weight -= part
-            sizes[np.uint32(new), level] += part
+            sizes[unsigned(new), level] += part
             sizes[last, level] += part
             if old >= 0:
-                sizes[np.uint32(old), level] -= part
+                sizes[unsigned(old), level] -= part
 
 
 @kernel
@@ -130,4 +130,4 @@ def means(sums: Host, sizes: Host, errors: Host, out: Host) -> None:
 @kernel
 def distances(x: Host, centers: Host, labels: Host, out: Host) -> None:
     for row in range(x.shape[0]):
-        out[row] = row_distance(x, row, centers, np.intp(labels[row]))
+        out[row] = row_distance(x, row, centers, signed(labels[row]))

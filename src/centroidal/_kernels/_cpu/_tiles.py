@@ -7,7 +7,7 @@ import numpy as np
 from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline
-from ._simd import LANES, TILE
+from ._simd import LANES, TILE, signed, unsigned
 
 Lanes: TypeAlias = Any
 """A SIMD vector."""
@@ -51,7 +51,7 @@ def new_tile(d: int) -> Host:
 def list_rows(marked: int, first: int, out: Host, count: int) -> int:
     """Append the rows marked in the tile that starts at `first`; return the count."""
     while marked:
-        out[np.uint64(count)] = first + simd.lowest_bit(marked)
+        out[unsigned(count)] = first + simd.lowest_bit(marked)
         count += 1
         marked &= marked - 1
     return count
@@ -65,16 +65,16 @@ def load_tile(x: Host, rows: Host, first: int, loader: Loader, tile: Host) -> No
     if d <= NARROW:
         for column in range(d):
             for lane in range(TILE):
-                row = np.uint32(rows[np.uint64(min(first + lane, last))])
+                row = unsigned(rows[unsigned(min(first + lane, last))])
                 value = x[row, column] * scale + offset[column]
-                tile[np.uint64(column * TILE + lane)] = value
+                tile[unsigned(column * TILE + lane)] = value
         return
     width = offset.size
     stage = width * TILE
     for top in range(0, TILE, LANES):
         for lane in range(LANES):
-            start = rows[np.uint64(min(first + top + lane, last))] * d
-            ahead = rows[np.uint64(min(first + top + lane + LANES, last))] * d
+            start = rows[unsigned(min(first + top + lane, last))] * d
+            ahead = rows[unsigned(min(first + top + lane + LANES, last))] * d
             for column in range(0, width, LANES):
                 simd.prefetch(x, ahead + column)
                 values = simd.load_first(x, start + column, d - column, LANES)
@@ -100,14 +100,14 @@ def _squares(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     a = b = c = d = simd.full(np.float32(0), TILE)
     for index in range(start, min(start + _RUN, centers.shape[1])):
-        values, column = simd.load(tile, index * TILE, TILE), np.uint64(index)
-        gap = values - centers[np.uint64(first), column]
+        values, column = simd.load(tile, index * TILE, TILE), unsigned(index)
+        gap = values - centers[unsigned(first), column]
         a = simd.multiply_add(gap, gap, a)
-        gap = values - centers[np.uint64(first + 1), column]
+        gap = values - centers[unsigned(first + 1), column]
         b = simd.multiply_add(gap, gap, b)
-        gap = values - centers[np.uint64(first + 2), column]
+        gap = values - centers[unsigned(first + 2), column]
         c = simd.multiply_add(gap, gap, c)
-        gap = values - centers[np.uint64(first + 3), column]
+        gap = values - centers[unsigned(first + 3), column]
         d = simd.multiply_add(gap, gap, d)
     return a, b, c, d
 
@@ -117,7 +117,7 @@ def group_distances(
     tile: Host, centers: Host, first: int
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return float32 squared distances from a tile to one group of centres."""
-    a, b, c, d = _squares(tile, centers, first, np.intp(0))
+    a, b, c, d = _squares(tile, centers, first, signed(0))
     for start in range(_RUN, centers.shape[1], _RUN):
         e, f, g, h = _squares(tile, centers, first, start)
         a, b, c, d = a + e, b + f, c + g, d + h
@@ -143,7 +143,7 @@ def row_distance(x: Host, row: int, centers: Host, center: int) -> float:
     if d <= NARROW:
         square = 0.0
         for column in range(d):
-            step = x[np.uint64(row), column] - centers[np.uint64(center), column]
+            step = x[unsigned(row), column] - centers[unsigned(center), column]
             square += step * step
         return square
     total = simd.full(0.0, LANES)
@@ -162,6 +162,6 @@ def direct_distances(x: Host, row: int, columns: Host, out: Host) -> None:
         total = simd.full(0.0, LANES)
         for column in range(x.shape[1]):
             values = simd.load(columns, column * columns.shape[1] + first, LANES)
-            gap = values - x[np.uint64(row), column]
+            gap = values - x[unsigned(row), column]
             total = total + gap * gap
         simd.store(out, first, total)

@@ -1,0 +1,42 @@
+"""Checks and benchmarks. Plain `nox` runs lint, types and tests."""
+
+import nox
+
+nox.options.default_venv_backend = "venv"
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+
+def group(name: str) -> list[str]:
+    """Return the packages of one dependency group."""
+    return list(nox.project.dependency_groups(PROJECT, name))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on everything."""
+    session.install(*group("lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Run mypy, strictly, on the source."""
+    session.install(".[jax]", *group("types"))
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Test the installed package; name an extra such as cuda12 to add CuPy."""
+    session.install(f".[{','.join(['jax', *session.posargs])}]", *group("tests"))
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4")
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Time the CPU path beside its peers; `-- --help` lists the options."""
+    session.install(".[jax]", *group("bench"))
+    # These would hold the peers to slower BLAS kernels.
+    unset = {"OPENBLAS_CORETYPE": None, "OPENBLAS_L2_SIZE": None}
+    session.run("python", "bench/cpu.py", *session.posargs, env=unset)
