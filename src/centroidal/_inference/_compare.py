@@ -13,6 +13,7 @@ from .._clustering import KMeansResult, Recipe
 from ._chi import log_tail
 from ._noise import check_noise
 from ._path import check_data, not_the_data, path_set
+from ._rounding import check_rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +155,7 @@ def compare_clusters(
     del final
     difference = means[a] - means[b]
     statistic, sigma, df = noise.measure(rows, difference)
+    check_rounding(rows, difference)
     allowed, tied = path_set(rows, fit, a, b, sizes, difference)
 
     changes = allowed / math.hypot(*difference)  # As shares of the statistic.

@@ -46,13 +46,15 @@ def check_data(rows: Rows, fit: KMeansResult) -> Assignment:
 
 
 def _resolution(rows: Rows, centers: Host, centers_are_rows: bool) -> float:
-    """Return the difference in distance that rounding of the data can hide.
-
-    Rounded data tie mostly while the centres are rows. Later, the coarser float32
-    figure would find ties in any large sample.
-    """
-    eps = np.finfo(rows.dtype if centers_are_rows else np.float64).eps
-    return 4 * float(eps) * math.hypot(*np.abs(centers).max(axis=0))
+    """Return the difference in distance that floating point can hide."""
+    size = 4 * math.hypot(*np.abs(centers).max(axis=0))
+    finest = size * float(np.finfo(np.float64).eps)
+    if not centers_are_rows:
+        return finest
+    # Ties between rows on a decimal grid are blurred by the data's own type. Allow
+    # for that only as far as a sample of this size seldom comes so close by chance.
+    by_chance = 0.003 * math.hypot(*np.ptp(centers.astype(np.float64), axis=0)) / rows.n
+    return max(min(size * float(np.finfo(rows.dtype).eps), by_chance), finest)
 
 
 def _center_speeds(

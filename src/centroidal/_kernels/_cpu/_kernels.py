@@ -200,7 +200,7 @@ class CpuKernels(PortableKernels):
             np.empty((0, size // TILE), np.int64),
         )
         cache.distances[: len(distances)] = distances
-        _seeds.start(cache, _weights(block), frame.scale)
+        _seeds.start(_weights(block), frame.scale, cache)
         return cache
 
     def seed_distances(self, block: Block, cache: SeedCache) -> Array:

@@ -39,7 +39,7 @@ def _refresh(cache: SeedCache, weights: Host, scale: float, slot: int) -> None:
 
 
 @kernel
-def start(cache: SeedCache, weights: Host, scale: float) -> None:
+def start(weights: Host, scale: float, cache: SeedCache) -> None:
     for slot in range(cache.potentials.size):
         _refresh(cache, weights, scale, slot)
 

@@ -21,7 +21,9 @@ from numba.extending import (
     type_callable,
 )
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+TARGET = cpu_target.target_context.codegen().magic_tuple()
+"""The platform, processor and features for which Numba compiles."""
+_FEATURES = TARGET[2].split(",")
 
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The 32-bit lanes of one register."""
