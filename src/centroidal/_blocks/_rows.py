@@ -73,7 +73,7 @@ class Rows:
         with backend.scope():
             spare_bytes = self._cut_into_blocks(weights)
             self.largest, self.smallest = self._survey()
-            self.frame = self._make_frame(spare_bytes >= 2.5 * self.n * self.d)
+            self.frame = self._make_frame(spare_bytes / self.n)
         # Each thread holds a table of sums while it works.
         table_bytes = 8 * k * (self.d + 8) * len(self.frame.sum_grid)
         room = _ALLOWANCE + self.n * self.d // 2
@@ -119,7 +119,7 @@ class Rows:
             )
         return largest, min(smallest, largest)
 
-    def _make_frame(self, spare_memory: bool) -> Frame:
+    def _make_frame(self, spare_bytes: float) -> Frame:
         xp = self.backend.xp
         sample = self.source[:: max(self.n // 1024, min(self.n // 16, 16), 1), :]
         origin = xp.sum(xp.astype(sample, xp.float64), axis=0) / sample.shape[0]
@@ -139,7 +139,7 @@ class Rows:
             scale,
             summation_grid(self.largest, finest * finest_weight, n_terms),
             summation_grid(1.0, finest_weight, self.n),
-            spare_memory,
+            spare_bytes,
         )
 
     def _block(self, index: int) -> Block:

@@ -87,8 +87,8 @@ class PortableKernels:
     def total(self, block: Block, values: Array) -> tuple[float, float]:
         """Return the weighted sum of non-negative values, as two parts to be added.
 
-        The first part is exact and the second is small, so the order of addition
-        matters only far below the rounding of their sum.
+        The second part is small, and the order of addition matters only at its
+        rounding, which is far below that of their sum.
         """
         xp = self.backend.xp
         values = _weighted(block, values)

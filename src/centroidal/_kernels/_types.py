@@ -25,8 +25,8 @@ class Frame(NamedTuple):
     """The units in which weighted rows are summed exactly."""
     weight_grid: Host
     """The units in which weights are summed exactly."""
-    spare_memory: bool
-    """Whether a cache may hold two bytes for each entry of the data."""
+    spare_bytes: float
+    """The bytes for each row that a cache may spend on a copy of the data."""
 
 
 class Motion(NamedTuple):

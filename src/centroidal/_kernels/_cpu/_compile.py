@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import overload
 
 from ._simd import TARGET
 
@@ -32,25 +33,43 @@ def _build_name() -> str:
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk where possible.
 
-    The dtype of its first argument must fix the types of all the others.
+    The dtype of its first argument and the class of its second must fix the types
+    of all of them.
     """
 
     # Each variant has a name, and so cache files, of its own. Processes that save
     # different variants under one name at the same time corrupt Numba's cache,
     # which also overlooks changes to callees in other files.
     @cache
-    def variant(dtype: Any) -> Any:
+    def variant(dtype: Any, kind: type) -> Any:
         copy = FunctionType(function.__code__, function.__globals__)
-        copy.__qualname__ = f"{function.__name__}_{dtype}_{_build_name()}"
+        copy.__qualname__ = (
+            f"{function.__name__}_{dtype}_{kind.__name__}_{_build_name()}"
+        )
         try:
             return numba.njit(copy, nogil=True, cache=True, **_OPTIONS)
         except RuntimeError:  # No cache directory can be written.
             return numba.njit(copy, nogil=True, **_OPTIONS)
 
-    return cast(Function, wraps(function)(lambda *args: variant(args[0].dtype)(*args)))
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return variant(args[0].dtype, type(args[1]))(*args)
+
+    return cast(Function, call)
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call."""
     options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(function, **options))
+
+
+def by_class(versions: dict[type, Callable[..., Any]]) -> Any:
+    """Compile a function that has a version for each class of its first argument."""
+
+    def choose(first: Any, *others: Any) -> Any:
+        return versions[first.instance_class]
+
+    options = {"forceinline": True, **_OPTIONS}
+    overload(choose, jit_options=options, strict=False)(choose)
+    return choose

@@ -1,22 +1,22 @@
-"""Seeding: a float32 screen finds the few rows that a new seed may bring nearer."""
+"""Seeding: a screen finds the few rows that a new seed may bring nearer."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._arrays import Host
 from . import _simd as simd
+from ._centers import CpuCenters
+from ._coarse import Coarse
 from ._compile import inline, kernel
-from ._simd import TILE
-from ._tiles import (
-    GROUP,
-    Loader,
-    distance_errors,
-    group_distances,
-    load_tile,
-    row_distance,
-)
+from ._fine import Fine
+from ._labeller import ALL_ROWS, can_keep, coarse_helps, new_tiles
+from ._screen import Tiles, ceiling, errors, open_tile, scores
+from ._simd import TILE, unsigned
+from ._tiles import GROUP, Loader, padded, row_distance
 
 
-class SeedCache(NamedTuple):
+class SeedState(NamedTuple):
     distances: Host
     """Squared, in float64; padded with zeros to whole tiles, like `reaches`."""
     reaches: Host
@@ -28,7 +28,7 @@ class SeedCache(NamedTuple):
 
 
 @inline
-def _refresh(cache: SeedCache, weights: Host, scale: float, slot: int) -> None:
+def _refresh(cache: SeedState, weights: Host, scale: float, slot: int) -> None:
     first = slot * TILE
     distances = simd.load(cache.distances, first, TILE)
     simd.store(cache.reaches, first, simd.to_float32(simd.sqrt(distances) * scale))
@@ -39,14 +39,14 @@ def _refresh(cache: SeedCache, weights: Host, scale: float, slot: int) -> None:
 
 
 @kernel
-def start(weights: Host, scale: float, cache: SeedCache) -> None:
+def _start(weights: Host, scale: float, cache: SeedState) -> None:
     for slot in range(cache.potentials.size):
         _refresh(cache, weights, scale, slot)
 
 
 @inline
 def _measure(
-    x: Host, weights: Host, seeds: Host, cache: SeedCache, slot: int, gains: Host
+    x: Host, weights: Host, seeds: Host, cache: SeedState, slot: int, gains: Host
 ) -> None:
     """Add up the gains in one tile's marked rows."""
     for seed in range(seeds.shape[0]):
@@ -60,37 +60,42 @@ def _measure(
 
 
 @kernel
-def try_seeds(
+def _try_seeds(
     x: Host,
+    screened: Any,
+    loader: Loader,
+    tiles: Tiles,
     rows: Host,
     weights: Host,
-    loader: Loader,
     seeds: Host,
-    screened: Host,
-    tile: Host,
-    cache: SeedCache,
+    cache: SeedState,
     gains: Host,
 ) -> None:
-    """Add each seed's gain to `gains`; `screened` is `seeds` in the tiles' units."""
-    marks = cache.marks
+    """Add each seed's gain to `gains`; `screened` is `seeds` as a screen takes them."""
+    marks, (n, d) = cache.marks, x.shape
     for slot in range(cache.potentials.size):
-        load_tile(x, rows, slot * TILE, loader, tile)
-        relative, absolute = distance_errors(tile, x.shape[1])
-        reach = simd.load(cache.reaches, slot * TILE, TILE)
-        reach = (reach + absolute) * (1 + 2 * relative)
-        reach, size = reach * reach, len(x) - slot * TILE
-        for seed in range(0, screened.shape[0], GROUP):
-            a, b, c, d = group_distances(tile, screened, seed)
-            marks[seed, slot] = simd.bits(a <= reach, size)
-            marks[seed + 1, slot] = simd.bits(b <= reach, size)
-            marks[seed + 2, slot] = simd.bits(c <= reach, size)
-            marks[seed + 3, slot] = simd.bits(d <= reach, size)
+        first = slot * TILE
+        at = open_tile(x, screened, loader, tiles, rows, first, n > 0)
+        error = errors(screened, tiles.packed, at, d)
+        limit = ceiling(screened, error, simd.load(cache.reaches, first, TILE))
+        for seed in range(0, len(seeds), GROUP):
+            group = (
+                unsigned(seed),
+                unsigned(seed + 1),
+                unsigned(seed + 2),
+                unsigned(seed + 3),
+            )
+            p, q, r, s = scores(screened, tiles.packed, at, error, group)
+            marks[group[0], slot] = simd.bits(p <= limit, n - first)
+            marks[group[1], slot] = simd.bits(q <= limit, n - first)
+            marks[group[2], slot] = simd.bits(r <= limit, n - first)
+            marks[group[3], slot] = simd.bits(s <= limit, n - first)
         _measure(x, weights, seeds, cache, slot, gains)
 
 
 @kernel
 def keep_seed(
-    x: Host, weights: Host, scale: float, seeds: Host, seed: int, cache: SeedCache
+    x: Host, weights: Host, scale: float, seeds: Host, seed: int, cache: SeedState
 ) -> float:
     potential = 0.0
     for slot in range(cache.potentials.size):
@@ -107,7 +112,7 @@ def keep_seed(
 
 
 @kernel
-def draw(weights: Host, quantiles: Host, cache: SeedCache, n: int, out: Host) -> None:
+def draw(weights: Host, quantiles: Host, cache: SeedState, n: int, out: Host) -> None:
     """Find the rows at sorted `quantiles` of the running potential."""
     potentials = cache.potentials
     total = 0.0
@@ -127,3 +132,39 @@ def draw(weights: Host, quantiles: Host, cache: SeedCache, n: int, out: Host) ->
                 running += mass
                 if running > target:
                     break
+
+
+class Seeder:
+    """The seeding cache of one block."""
+
+    def __init__(self, distances: Host, weights: Host, scale: float) -> None:
+        size = padded(len(distances), TILE)
+        self.state = SeedState(
+            np.zeros(size),
+            np.empty(size, np.float32),
+            np.empty(size // TILE),
+            np.empty((0, size // TILE), np.int64),
+        )
+        self.state.distances[: len(distances)] = distances
+        _start(weights, scale, self.state)
+        self._kept: Tiles | None = None
+        self._use_coarse = True
+
+    def gains(self, x: Host, weights: Host, seeds: CpuCenters) -> Host:
+        """Return each seed's gain, and mark the rows that it may bring nearer."""
+        (n, d), count = x.shape, len(seeds.fine.values)
+        if len(self.state.marks) < count:
+            marks = np.empty((count, len(self.state.potentials)), np.int64)
+            self.state = self.state._replace(marks=marks)
+        tiles = self._kept
+        if tiles is None:
+            self._use_coarse &= coarse_helps(n, d, count, reused=True)
+            kind = Coarse if self._use_coarse else Fine
+            keep = can_keep(kind, d, seeds)
+            tiles = new_tiles(kind, d, n if keep else 0)
+            self._kept = tiles._replace(filled=keep)
+        screened = seeds.coarse if self._use_coarse else seeds.fine
+        gains = np.zeros(seeds.k)
+        data = seeds.layout.loader, tiles, ALL_ROWS[:n], weights, seeds.values
+        _try_seeds(x, screened, *data, self.state, gains)
+        return gains

@@ -7,6 +7,7 @@ flattened C-contiguous array, and are not checked.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -101,6 +102,9 @@ def _vector_among(*kinds: Any) -> Any:
 
 def _address(context: Any, builder: Any, sig: Any, args: Any, kind: Any) -> Any:
     """Point at ``args[0].flat[args[1]]``, as a `kind`."""
+    # Loops over explicit vectors are short, and unrolling them only adds overhead.
+    builder.function.attributes.add("optsize")
+    builder.function.attributes.alignstack = 64  # For registers that are spilled.
     array = context.make_array(sig.args[0])(context, builder, args[0])
     offset = context.cast(builder, args[1], sig.args[1], types.intp)
     return builder.bitcast(builder.gep(array.data, [offset]), kind.as_pointer())
@@ -139,10 +143,19 @@ def load_first(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> 
         kind = context.get_value_type(sig.return_type)
         address = _address(context, builder, sig, args, kind)
         limit = context.cast(builder, args[2], sig.args[2], types.int32)
-        limit = _broadcast(builder, limit, kind.count)
-        mask = builder.icmp_signed("<", _constant(_INDEX, range(kind.count)), limit)
-        name = f"llvm.masked.load.{_mangle(kind)}.p0"
-        return _call(builder, name, kind, address, _INDEX(1), mask, kind(None))
+        result = cgutils.alloca_once(builder, kind)
+        # Masked loads are slow on some processors, and defeat others' prefetching.
+        is_full = builder.icmp_signed(">=", limit, _INDEX(kind.count))
+        with builder.if_else(is_full) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=1), result)
+            with part:
+                lanes = _constant(_INDEX, range(kind.count))
+                mask = builder.icmp_signed("<", lanes, _broadcast(builder, limit, kind.count))
+                name = f"llvm.masked.load.{_mangle(kind)}.p0"
+                some = _call(builder, name, kind, address, _INDEX(1), mask, kind(None))
+                builder.store(some, result)
+        return builder.load(result)
 
     return Vector(array.dtype, lanes.literal_value)(array, offset, count, lanes), emit
 
@@ -162,11 +175,17 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 def gather(typing: Any, array: Any, offsets: Any) -> Any:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        result = context.get_value_type(sig.return_type)(ir.Undefined)
-        for lane in map(_INDEX, range(offsets.lanes)):
-            address = builder.gep(data, [builder.extract_element(args[1], lane)])
-            result = builder.insert_element(result, builder.load(address), lane)
-        return result
+        kind = context.get_value_type(sig.return_type)
+        word, lanes = ir.IntType(64), kind.count
+        steps = builder.sext(args[1], ir.VectorType(word, lanes))
+        steps = builder.mul(steps, _constant(word, [array.dtype.bitwidth // 8] * lanes))
+        addresses = builder.inttoptr(
+            builder.add(_broadcast(builder, builder.ptrtoint(data, word), lanes), steps),
+            ir.VectorType(data.type, lanes),
+        )
+        every = _constant(ir.IntType(1), [1] * kind.count)
+        name = f"llvm.masked.gather.{_mangle(kind)}.v{kind.count}p0"
+        return _call(builder, name, kind, addresses, _INDEX(1), every, kind(None))
 
     return Vector(array.dtype, offsets.lanes)(array, offsets), emit
 
@@ -261,11 +280,16 @@ def _ternary(name: str) -> Any:
     return _instruction(typer)
 
 
+def _pick(comparison: str, builder: Any, x: Any, y: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
+
+
 def _extreme(comparison: str) -> Any:
     def typer(typing: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-            x, y = _operands(context, builder, sig.args, args)
-            return builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
+            return _pick(
+                comparison, builder, *_operands(context, builder, sig.args, args)
+            )
 
         return _vector_among(a, b)(a, b), emit
 
@@ -304,6 +328,8 @@ def _conversion(dtype: Any) -> Any:
             kind = context.get_value_type(sig.return_type)
             if vector.dtype == dtype:
                 return args[0]
+            if dtype == types.int16:
+                return builder.fptosi(args[0], kind)
             if vector.dtype == types.int32:
                 return builder.sitofp(args[0], kind)
             convert = builder.fpext if dtype == types.float64 else builder.fptrunc
@@ -315,22 +341,29 @@ def _conversion(dtype: Any) -> Any:
 
 
 to_float32, to_float64 = _conversion(types.float32), _conversion(types.float64)
+to_int16 = _conversion(types.int16)
 
 
-@_instruction
-def add_lanes(typing: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        total = args[0]
-        while (half := total.type.count // 2) > 0:
-            low = _shuffle(builder, total, total, range(half))
-            high = _shuffle(builder, total, total, range(half, 2 * half))
-            total = builder.fadd(low, high)
-        return builder.extract_element(total, _INDEX(0))
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def typer(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            total = args[0]
+            while (half := total.type.count // 2) > 0:
+                low = _shuffle(builder, total, total, range(half))
+                high = _shuffle(builder, total, total, range(half, 2 * half))
+                total = combine(builder, low, high)
+            return builder.extract_element(total, _INDEX(0))
 
-    return vector.dtype(vector), emit
+        return vector.dtype(vector), emit
+
+    return _instruction(typer)
 
 
-# Pairs of int16, packed in int32 lanes
+add_lanes = _reduction(lambda builder, x, y: builder.fadd(x, y))
+least, greatest = _reduction(partial(_pick, "<")), _reduction(partial(_pick, ">"))
+
+
+# Pairs of int16, packed in the bits of float32 lanes
 
 
 @_instruction
@@ -338,13 +371,13 @@ def pack_pairs(typing: Any, low: Any, high: Any) -> Any:
     """Pack two float32 vectors of whole numbers that fit in 16 bits."""
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        kind = context.get_value_type(sig.return_type)
+        kind = ir.VectorType(_INDEX, low.lanes)
         first, second = (builder.fptosi(arg, kind) for arg in args)
         first = builder.and_(first, _constant(_INDEX, [0xFFFF] * kind.count))
         second = builder.shl(second, _constant(_INDEX, [16] * kind.count))
-        return builder.or_(first, second)
+        return builder.bitcast(builder.or_(first, second), args[0].type)
 
-    return Vector(types.int32, low.lanes)(low, high), emit
+    return low(low, high), emit
 
 
 @_instruction

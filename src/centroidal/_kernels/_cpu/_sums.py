@@ -1,16 +1,20 @@
 """Exact totals, means and distances; `_exact` explains the method."""
 
+import math
+
 import numpy as np
 from numba.extending import register_jitable
 
 from ..._arrays import Host
 from .. import _exact
+from .._types import Frame
 from . import _simd as simd
 from ._compile import inline, kernel
 from ._simd import LANES, TILE, signed, unsigned
-from ._tiles import Lanes, list_rows, row_distance
+from ._tiles import Lanes, aligned, list_rows, padded, row_distance
 
-DOUBLES = LANES // 2
+_SURVEY_LANES = 2 * LANES
+_DOUBLES = LANES // 2
 """The float64 lanes of one register; rows of the table of sums are padded to this."""
 
 for _formula in _exact.split, _exact.two_sum, _exact.quotient:
@@ -18,20 +22,24 @@ for _formula in _exact.split, _exact.two_sum, _exact.quotient:
 
 
 @kernel
-def extent(x: Host, lanes: Host) -> tuple[float, float]:
+def extent(x: Host, size: int) -> tuple[float, float]:
     """Return the largest and the smallest nonzero size; infinity for a NaN."""
-    largest, smallest = simd.full(0.0, LANES), simd.full(np.inf, LANES)
-    for first in range(0, x.size, LANES):
-        values = simd.load_first(x, first, min(x.size - first, LANES), LANES)
-        size = simd.minimum(simd.absolute(simd.to_float64(values)), np.inf)
-        largest = simd.maximum(size, largest)
-        smallest = simd.minimum(simd.where(size <= 0, np.inf, size), smallest)
-    simd.store(lanes, 0, largest)
-    simd.store(lanes, LANES, smallest)
-    high, low = 0.0, np.inf
-    for lane in range(LANES):
-        high, low = max(high, lanes[lane]), min(low, lanes[LANES + lane])
-    return high, low
+    largest = simd.load_first(x, 0, 0, _SURVEY_LANES)
+    smallest = largest + np.inf
+    for first in range(0, size, _SURVEY_LANES):
+        values = simd.load_first(x, first, min(size - first, TILE), _SURVEY_LANES)
+        sizes = simd.minimum(simd.absolute(values), np.inf)
+        largest = simd.maximum(sizes, largest)
+        smallest = simd.where(sizes <= 0, smallest, simd.minimum(sizes, smallest))
+    return simd.greatest(largest), simd.least(smallest)
+
+
+def new_table(k: int, d: int, frame: Frame) -> tuple[Host, Host]:
+    """Allocate (k, parts, d or more) sums, and sizes with room for `accumulate`."""
+    shape = k, len(frame.sum_grid), padded(d, _DOUBLES)
+    sums = aligned(2 * math.prod(shape)).view(np.float64).reshape(shape)
+    sums.fill(0)
+    return sums, np.zeros((2 * k + 1, len(frame.weight_grid)))
 
 
 @inline
@@ -46,64 +54,77 @@ def _move_row(
 ) -> None:
     d = x.shape[1]
     _, levels, width = sums.shape
-    for column in range(0, d, DOUBLES):
-        values = simd.load_first(x, row * d + column, d - column, DOUBLES)
-        values = simd.to_float64(values)
-        product = values * weight
-        error = simd.fma(values, weight, product * -1) if weight != 1 else values
+    for column in range(0, d, _DOUBLES):
+        values = simd.load_first(x, row * d + column, d - column, _DOUBLES)
+        product = error = simd.to_float64(values)
+        if weight != 1:
+            product = error * weight
+            error = simd.fma(error, weight, product * -1)
         for level in range(levels):
             part, product = _cut(product, grid, level)
             if weight != 1:
                 extra, error = _cut(error, grid, level)
                 part = part + extra
             at = (new * levels + level) * width + column
-            simd.store(sums, at, simd.load(sums, at, DOUBLES) + part)
+            simd.store(sums, at, simd.load(sums, at, _DOUBLES) + part)
             if old >= 0:
                 at = (old * levels + level) * width + column
-                simd.store(sums, at, simd.load(sums, at, DOUBLES) - part)
+                simd.store(sums, at, simd.load(sums, at, _DOUBLES) - part)
 
 
 @kernel
 def accumulate(
     x: Host,
     weights: Host,
+    order: Host,
     counted: Host,
     labels: Host,
     moved: Host,
-    grids: tuple[Host, Host],
+    sum_grid: Host,
+    weight_grid: Host,
     sums: Host,
     sizes: Host,
 ) -> None:
     """Move each row from the cluster in `counted` to that in `labels`.
 
-    `weights` is empty if all are 1. A grid is a row of units over a row of their
-    inverses. The last row of `sizes` receives the weight that moved.
+    Those are by place in `order`. `weights` is empty if all are 1. A grid is a row
+    of units over a row of their inverses. The first k rows of `sizes` receive the
+    changes in weight, and the next the weight that moved.
     """
-    n, d = x.shape
+    (n, d), k = x.shape, len(sums)
     count = signed(0)
     for first in range(0, n, TILE):
         changed = simd.load(counted, first, TILE) != simd.load(labels, first, TILE)
         count = list_rows(simd.bits(changed, n - first), first, moved, count)
 
-    sum_grid, weight_grid = grids
-    last = unsigned(sizes.shape[0] - 1)
-    lookahead = 2 + 128 // (d + 8)
+    lookahead = 2 + 256 // (d + 8)
     for index in range(count):
-        ahead = moved[unsigned(min(index + lookahead, count - 1))] * d
-        for column in range(0, d + 15, 16):
-            simd.prefetch(x, ahead + min(column, d - 1))
-        row = moved[index]
-        old, new = counted[unsigned(row)], labels[unsigned(row)]
-        counted[unsigned(row)] = new
-        weight = weights[unsigned(row)] if weights.size else 1.0
+        if count < n:
+            ahead = order[unsigned(moved[unsigned(min(index + lookahead, count - 1))])]
+            for column in range(0, d, 8):
+                simd.prefetch(x, ahead * d + column)
+        place = unsigned(moved[index])
+        row, old, new = order[place], counted[place], labels[place]
+        counted[place] = new
+        arrivals, departures = unsigned(new), unsigned(k + 1 + old)
+        if weights.size == 0:
+            _move_row(x, row, 1.0, old, new, sum_grid, sums)
+            sizes[arrivals, 0] += 1
+            if old >= 0:
+                sizes[departures, 0] += 1
+            continue
+        weight = weights[unsigned(row)]
         _move_row(x, row, weight, old, new, sum_grid, sums)
         for level in range(sizes.shape[1]):
             part = np.trunc(weight * weight_grid[1, level]) * weight_grid[0, level]
             weight -= part
-            sizes[unsigned(new), level] += part
-            sizes[last, level] += part
+            sizes[arrivals, level] += part
             if old >= 0:
-                sizes[unsigned(old), level] -= part
+                sizes[departures, level] += part
+    for center in range(k):
+        for level in range(sizes.shape[1]):
+            sizes[k, level] += sizes[center, level]
+            sizes[center, level] -= sizes[k + 1 + center, level]
 
 
 @kernel
@@ -131,3 +152,21 @@ def means(sums: Host, sizes: Host, errors: Host, out: Host) -> None:
 def distances(x: Host, centers: Host, labels: Host, out: Host) -> None:
     for row in range(x.shape[0]):
         out[row] = row_distance(x, row, centers, signed(labels[row]))
+
+
+@kernel
+def total(values: Host, weights: Host, lanes: Host) -> tuple[float, float]:
+    """Return the weighted sum of `values`, and its rounding error."""
+    totals = errors = simd.full(0.0, LANES)
+    for first in range(0, values.size, LANES):
+        terms = simd.load_first(values, first, values.size - first, LANES)
+        if weights.size:
+            terms = terms * simd.load_first(weights, first, values.size - first, LANES)
+        totals, lost = _exact.two_sum(totals, terms)
+        errors = errors + lost
+    simd.store(lanes, 0, totals)
+    high, low = 0.0, simd.add_lanes(errors)
+    for lane in range(LANES):
+        high, error = _exact.two_sum(high, lanes[lane])
+        low += error
+    return high, low

@@ -7,19 +7,20 @@ import numpy as np
 from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline
-from ._simd import LANES, TILE, signed, unsigned
+from ._simd import LANES, TILE, unsigned
 
 Lanes: TypeAlias = Any
 """A SIMD vector."""
+Four: TypeAlias = tuple[Any, Any, Any, Any]
+"""One item for each centre of a group."""
 
 GROUP = 4
 """The centres that meet a tile at once; arrays of centres are padded to this."""
 NARROW = 4
 """Up to this many columns, scalar loops along a row beat vectors."""
 
-_RUN = 64
-"""Squares are added in runs of this length, which keeps wide rows accurate."""
-_UNIT_ROUNDOFF = 2.0**-24
+FARTHEST = 2.0**126
+"""Stands in for a squared distance that overflowed, or for a missing centre."""
 
 
 class Loader(NamedTuple):
@@ -35,16 +36,16 @@ def padded(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned(size: int, dtype: Any) -> Host:
-    """Allocate 32-bit entries from the start of a cache line."""
-    raw = np.empty(size + 16, dtype)
+def aligned(size: int) -> Host:
+    """Allocate float32 entries from the start of a cache line."""
+    raw = np.empty(size + 16, np.float32)
     start = -raw.__array_interface__["data"][0] % 64 // 4
     return raw[start : start + size]
 
 
-def new_tile(d: int) -> Host:
-    """Allocate one tile, followed by the room in which `load_tile` stages rows."""
-    return aligned(padded(d, LANES) * (TILE + LANES), np.float32)
+def tile_room(d: int) -> int:
+    """Return the entries that `load_tile` uses: a tile, then rows on their way in."""
+    return padded(d, LANES) * (TILE + LANES)
 
 
 @inline
@@ -86,54 +87,12 @@ def load_tile(x: Host, rows: Host, first: int, loader: Loader, tile: Host) -> No
 
 
 @inline
-def squared_lengths(tile: Host, d: int) -> Lanes:
+def squared_lengths(tiles: Host, at: int, d: int) -> Lanes:
     total = simd.full(np.float32(0), TILE)
     for column in range(d):
-        values = simd.load(tile, column * TILE, TILE)
+        values = simd.load(tiles, at + column * TILE, TILE)
         total = simd.multiply_add(values, values, total)
     return total
-
-
-@inline
-def _squares(
-    tile: Host, centers: Host, first: int, start: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    a = b = c = d = simd.full(np.float32(0), TILE)
-    for index in range(start, min(start + _RUN, centers.shape[1])):
-        values, column = simd.load(tile, index * TILE, TILE), unsigned(index)
-        gap = values - centers[unsigned(first), column]
-        a = simd.multiply_add(gap, gap, a)
-        gap = values - centers[unsigned(first + 1), column]
-        b = simd.multiply_add(gap, gap, b)
-        gap = values - centers[unsigned(first + 2), column]
-        c = simd.multiply_add(gap, gap, c)
-        gap = values - centers[unsigned(first + 3), column]
-        d = simd.multiply_add(gap, gap, d)
-    return a, b, c, d
-
-
-@inline
-def group_distances(
-    tile: Host, centers: Host, first: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Return float32 squared distances from a tile to one group of centres."""
-    a, b, c, d = _squares(tile, centers, first, signed(0))
-    for start in range(_RUN, centers.shape[1], _RUN):
-        e, f, g, h = _squares(tile, centers, first, start)
-        a, b, c, d = a + e, b + f, c + g, d + h
-    return a, b, c, d
-
-
-@inline
-def distance_errors(tile: Host, d: int) -> tuple[float, Lanes]:
-    """Bound the error in the root of `group_distances`: (relative, absolute).
-
-    The first covers the sum, and a few more operations on its root. The second
-    covers the rounding of the coordinates, and underflow.
-    """
-    relative = (min(d, _RUN) + d // _RUN + 24) * _UNIT_ROUNDOFF / 2
-    length = simd.sqrt(squared_lengths(tile, d))
-    return relative, length * (3 * _UNIT_ROUNDOFF) + 2.0**-60
 
 
 @inline

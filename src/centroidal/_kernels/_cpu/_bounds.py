@@ -1,0 +1,129 @@
+"""Bounds that let a pass skip rows and centres, by the triangle inequality.
+
+A row's *margin* proves its label until the centres have moved that far (Hamerly,
+2010). With many centres, nearby ones form *bundles*, and rows are sorted so that a
+tile's rows lie together. A tile then has a *gap* to each bundle: a lower bound on how
+much farther the bundle's centres are from each row than its nearest centre (after
+Ding et al., "Yinyang k-means", 2015). A bundle with a positive gap is not scored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import Host
+from . import _simd as simd
+from ._compile import inline, kernel
+from ._simd import TILE, unsigned
+from ._tiles import FARTHEST, GROUP, list_rows, padded, row_distance
+
+BUNDLES = 64
+"""The most bundles: a set of them is one integer."""
+
+_ROUND_DOWN = 1 - 2.0**-22
+
+
+class Proofs(NamedTuple):
+    """A block's labels and bounds. A *place* is a row's position in `order`."""
+
+    labels: Host
+    """By place, padded to whole tiles and one more for scratch, like `margins`."""
+    margins: Host
+    order: Host
+    """The row at each place."""
+    members: Host
+    """The centres, one bundle after another, padded to whole groups."""
+    bundle_size: int
+    gaps: Host
+    """(tiles, BUNDLES); no rows, if all centres are one bundle."""
+    drifts: Host
+    """How far each bundle's centres moved last."""
+
+
+def bundle_centers(centers: Host) -> tuple[Host, int]:
+    """Order centres like the leaves of a k-d tree; return them and the bundle size."""
+    k = len(centers)
+    size = padded(-(-k // BUNDLES), GROUP)
+    members = np.arange(padded(k, GROUP), dtype=np.int32)
+    nodes = [members[:k]]
+    while nodes:
+        node = nodes.pop()
+        sample = centers[node[:: len(node) // 32 + 1]]
+        column = np.argmax(sample.max(axis=0) - sample.min(axis=0))
+        node[:] = node[np.argsort(centers[node, column])]
+        if len(node) > size:
+            middle = padded(len(node), 2 * size) // 2
+            nodes += node[:middle], node[middle:]
+    return members, size
+
+
+@kernel
+def sort_by_label(labels: Host, members: Host, starts: Host, order: Host) -> None:
+    """Fill `order` with the rows, by their labels' positions in `members`."""
+    for row in range(order.size):
+        starts[unsigned(labels[row])] += 1
+    place = 0
+    for center in members:
+        place, starts[center] = place + starts[center], place
+    for row in range(order.size):
+        label = unsigned(labels[row])
+        order[unsigned(starts[label])] = row
+        starts[label] += 1
+
+
+@kernel
+def unsort(values: Host, order: Host, out: Host) -> None:
+    for place in range(order.size):
+        out[unsigned(order[place])] = values[place]
+
+
+@inline
+def _measure_drifts(old: Host, new: Host, scale: float, proofs: Proofs) -> float:
+    """Set each bundle's drift; return the most that any margin can lose."""
+    largest = runner_up = 0.0
+    for index in range(len(new)):
+        center, bundle = np.int64(proofs.members[index]), index // proofs.bundle_size
+        drift = np.sqrt(row_distance(new, center, old, center)) * scale
+        drift = drift * (1 + 2.0**-20) + 2.0**-100
+        so_far = proofs.drifts[bundle] if index % proofs.bundle_size else 0.0
+        proofs.drifts[bundle] = max(so_far, drift)
+        largest, runner_up = max(drift, largest), max(min(drift, largest), runner_up)
+    return largest + runner_up
+
+
+@kernel
+def erode(
+    old: Host, new: Host, scale: float, proofs: Proofs, most_loose: int, out: Host
+) -> tuple[int, int, int]:
+    """Lower the bounds as the centres go from `old` to `new`; list what is in doubt.
+
+    A tile with over `most_loose` rows in doubt is listed whole, in ``out[0]``; the
+    places in other tiles go to ``out[1]``. Return the two counts, and the number of
+    positive gaps.
+    """
+    loss, n = _measure_drifts(old, new, scale, proofs), proofs.order.size
+    drifts = simd.load(proofs.drifts, 0, BUNDLES)
+    n_bundles = (proofs.members.size - 1) // proofs.bundle_size + 1
+    n_whole, n_loose, n_far = 0, simd.signed(0), 0
+    for first in range(0, n, TILE):
+        before = simd.load(proofs.margins, first, TILE)
+        margin = before - loss
+        if proofs.gaps.size:
+            gaps = simd.load(proofs.gaps, first // TILE * BUNDLES, BUNDLES)
+            # Only a bundle with no gap can hold a row's own centre.
+            own = simd.greatest(simd.where(gaps <= 0, drifts, 0))
+            gaps = simd.maximum((gaps - (drifts + own)) * _ROUND_DOWN, 0)
+            simd.store(proofs.gaps, first // TILE * BUNDLES, gaps)
+            near = gaps <= 0
+            local = before - (own + simd.greatest(simd.where(near, drifts, 0)))
+            local = simd.minimum(local, simd.least(simd.where(near, FARTHEST, gaps)))
+            margin = simd.maximum(margin, local)
+            n_far += n_bundles - simd.count_bits(simd.bits(near, n_bundles))
+        simd.store(proofs.margins, first, margin * _ROUND_DOWN)
+        unsure = simd.bits(margin <= 0, n - first)
+        if simd.count_bits(unsure) > most_loose:
+            out[0, n_whole] = first
+            n_whole += 1
+        else:
+            n_loose = list_rows(unsure, first, out[1], n_loose)
+    return n_whole, n_loose, n_far

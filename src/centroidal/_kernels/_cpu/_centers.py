@@ -1,0 +1,62 @@
+"""Centres and their frame, in the forms that the kernels take."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..._arrays import Host
+from .._types import Frame
+from ._bounds import bundle_centers
+from ._coarse import Coarse, round_centers
+from ._compile import kernel
+from ._fine import Fine
+from ._simd import LANES
+from ._tiles import GROUP, Loader, padded
+
+
+class Layout:
+    """What is the same for all centres."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.origin = frame.origin.astype(np.float64)
+        offset = np.zeros(padded(len(self.origin), LANES), frame.origin.dtype)
+        offset[: len(self.origin)] = self.origin * -frame.scale
+        self.loader = Loader(offset.dtype.type(frame.scale), offset)
+        self.grids = [np.array([g, 1 / g]) for g in (frame.sum_grid, frame.weight_grid)]
+
+
+class CpuCenters:
+    """Each form is made when a block first needs it."""
+
+    def __init__(self, layout: Layout, centers: Host) -> None:
+        self.layout = layout
+        self.values = centers.astype(np.float64, order="C")
+        self.k, d = centers.shape
+        self.fine = Fine(np.empty((padded(self.k, GROUP), d), np.float32))
+        _shift(self.values, layout.origin, layout.frame.scale, self.fine.values)
+
+    @cached_property
+    def coarse(self) -> Coarse:
+        return round_centers(self.fine.values, self.k)
+
+    @cached_property
+    def columns(self) -> Host:
+        """(d, k), in float64, padded to whole vectors."""
+        columns = np.zeros((self.values.shape[1], padded(self.k, LANES)))
+        columns[:, : self.k] = self.values.T
+        return columns
+
+    @cached_property
+    def bundles(self) -> tuple[Host, int]:
+        return bundle_centers(self.values)
+
+
+@kernel
+def _shift(centers: Host, origin: Host, scale: float, out: Host) -> None:
+    for center in range(len(centers)):
+        for column in range(origin.size):
+            out[center, column] = (centers[center, column] - origin[column]) * scale
+    for center in range(len(centers), len(out)):
+        for column in range(origin.size):
+            out[center, column] = np.inf

@@ -1,0 +1,152 @@
+"""Label one block, pass after pass: which rows go to which screen, and what is kept.
+
+Rows in doubt pass from the bounds to the 16-bit screen, to the float32 screen, and
+last to float64. Every choice made here affects speed alone.
+"""
+
+import math
+
+import numpy as np
+
+from ..._arrays import Host
+from . import _bounds, _screen
+from ._bounds import BUNDLES, Proofs
+from ._centers import CpuCenters
+from ._coarse import WIDEST, Coarse
+from ._fine import Fine
+from ._screen import Tiles
+from ._simd import TILE
+from ._tiles import FARTHEST, NARROW, aligned, padded, tile_room
+
+LARGEST_BLOCK = 2**18
+ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
+
+_ALL_TILES = np.arange(0, LARGEST_BLOCK, TILE, dtype=np.int32)
+_NO_PLACES = np.empty(0, np.int32)
+_NO_MINIMA = np.empty(0, np.float32)
+_NO_GAPS = np.empty((0, BUNDLES), np.float32)
+
+
+def coarse_helps(n: int, d: int, k: int, *, reused: bool) -> bool:
+    """Rounding a tile pays through many centres, or through many passes."""
+    return NARROW < d <= WIDEST and n >= 512 and (k >= 32 or (reused and d >= 12))
+
+
+def new_tiles(kind: type[Coarse | Fine], d: int, kept_rows: int = 0) -> Tiles:
+    """Allocate room for one tile on its way through, and for those to be kept."""
+    stride, room = kind.tile_entries(d), tile_room(d)
+    buffer = aligned(room + stride * (1 + padded(kept_rows, TILE) // TILE))
+    return Tiles(buffer[:room], buffer[room:], stride, False)
+
+
+def can_keep(kind: type[Coarse | Fine], d: int, centers: CpuCenters) -> bool:
+    return 4 * kind.tile_entries(d) / TILE <= centers.layout.frame.spare_bytes
+
+
+class Labeller:
+    """The cache of one block."""
+
+    def __init__(self, x: Host, centers: CpuCenters, *, reused: bool) -> None:
+        (n, d), k = x.shape, centers.k
+        size, count = padded(n, TILE) + TILE, len(centers.fine.values)
+        self.proofs = Proofs(
+            np.zeros(size, np.int32),
+            np.empty(size, np.float32),
+            ALL_ROWS[:n],
+            np.arange(count, dtype=np.int32),
+            count,
+            _NO_GAPS,
+            np.zeros(BUNDLES, np.float32),
+        )
+        self.counted = np.full(size if reused else 0, -1, np.int32)
+        """By place, the cluster in whose totals each row is."""
+        self._use_coarse = coarse_helps(n, d, k, reused=reused)
+        self._will_sort = reused and k >= 32 and n * k >= 2**18
+        self._kept: Tiles | None = None
+        self._passes, self._centers = 0, centers.values
+        self._label(x, centers, _ALL_TILES[: size // TILE - 1], _NO_PLACES, False)
+
+    def labels(self) -> Host:
+        """Return the labels by row."""
+        labels, _, order, *_ = self.proofs
+        if not self.proofs.gaps.size:
+            return labels[: len(order)]
+        by_row = np.empty(len(order), np.int32)
+        _bounds.unsort(labels, order, by_row)
+        return by_row
+
+    def follow(self, x: Host, centers: CpuCenters) -> None:
+        """Bring the labels up to date with centres that have moved."""
+        n, d = x.shape
+        n_tiles = padded(n, TILE) // TILE
+        if self._will_sort:
+            self._sort(centers)
+            self._label(x, centers, _ALL_TILES[:n_tiles], _NO_PLACES, True)
+            return
+        lists, scale = np.empty((2, n), np.int32), centers.layout.frame.scale
+        limit = self._most_loose(d, centers.k)
+        n_whole, n_loose, n_far = _bounds.erode(
+            self._centers, centers.values, scale, self.proofs, limit, lists
+        )
+        # Gaps cost a little to renew, so try them ever more seldom while they fail.
+        n_bundles = len(self.proofs.members) / self.proofs.bundle_size
+        renew = n_far > 0.3 * n_tiles * n_bundles or self._passes.bit_count() == 1
+        renew = renew and self.proofs.gaps.size > 0
+        self._label(x, centers, lists[0, :n_whole], lists[1, :n_loose], renew)
+
+    def _most_loose(self, d: int, k: int) -> int:
+        """Return how many rows of a tile are cheaper to pick out than the tile is."""
+        if self.proofs.gaps.size:
+            k = min(k, 32)  # Loose rows from many tiles can skip few bundles.
+        arithmetic = k * (d / 64 + 0.1)
+        whole, loose = (d / 2, d / 2 + 8) if self._kept is None else (d / 5, d + 10)
+        return min(int(TILE * (arithmetic + whole) / (arithmetic + loose)), TILE // 2)
+
+    def _sort(self, centers: CpuCenters) -> None:
+        labels, margins, order, *_, drifts = self.proofs
+        (members, size), n = centers.bundles, len(order)
+        order = np.empty(n, np.int32)
+        _bounds.sort_by_label(labels, members, np.zeros(len(members), np.int32), order)
+        self.counted[:n] = self.counted.take(order)
+        gaps = np.zeros((padded(n, TILE) // TILE, BUNDLES), np.float32)
+        gaps[:, math.ceil(len(members) / size) :] = FARTHEST
+        self.proofs = Proofs(labels, margins, order, members, size, gaps, drifts)
+        self._will_sort = False
+
+    def _label(
+        self, x: Host, centers: CpuCenters, whole: Host, loose: Host, renew: bool
+    ) -> None:
+        n, d = x.shape
+        if self._use_coarse and math.isinf(centers.coarse.error):
+            self._use_coarse, self._kept = False, None
+        first = centers.coarse if self._use_coarse else centers.fine
+        tiles = self._kept
+        if tiles is None:
+            n_tiles = padded(n, TILE) // TILE
+            keep = (
+                self.counted.size and not self._will_sort and len(whole) > n_tiles / 2
+            )
+            if keep and can_keep(type(first), d, centers):
+                whole, loose = _ALL_TILES[:n_tiles], _NO_PLACES
+                tiles = new_tiles(type(first), d, n)
+                self._kept = tiles._replace(filled=True)
+            else:
+                tiles = new_tiles(type(first), d)
+
+        loader, proofs = centers.layout.loader, self.proofs
+        minima = aligned(BUNDLES * TILE) if renew else _NO_MINIMA
+        out = np.empty((2, n), np.int32)
+        count = _screen.screen(
+            x, first, loader, tiles, proofs, whole, loose, minima, out
+        )
+        if count and self._use_coarse:
+            if count > 0.4 * n:
+                self._use_coarse, self._kept = False, None
+            work = new_tiles(Fine, d), proofs, _NO_PLACES, out[0, :count].copy()
+            count = _screen.screen(x, centers.fine, loader, *work, _NO_MINIMA, out)
+        if count:
+            distances = np.empty(centers.columns.shape[1])
+            _screen.decide(
+                x, out[0, :count], centers.columns, distances, centers.k, proofs
+            )
+        self._passes, self._centers = self._passes + 1, centers.values
