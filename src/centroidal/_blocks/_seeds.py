@@ -32,8 +32,11 @@ class SeedDistances:
         def start(block: Block) -> tuple[float, Any]:
             shape = block.x.shape[:1]
             distances = xp.full(shape, ceiling, dtype=xp.float64, device=backend.device)
-            if prepared is not None:
-                labels = kernels.nearest(block, prepared)
+            if seeds is not None:
+                if len(seeds) > 1:
+                    labels = kernels.nearest(block, prepared)
+                else:
+                    labels = xp.zeros(shape, dtype=xp.int32, device=backend.device)
                 own = kernels.distances(block, prepared, labels)
                 distances = xp.minimum(own, distances)
             cache = kernels.start_seeding(block, rows.frame, distances)

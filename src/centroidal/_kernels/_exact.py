@@ -31,11 +31,10 @@ class Totals(NamedTuple):
     """(parts,): the weight of the rows that changed label."""
 
     def merge(self, other: "Totals") -> "Totals":
-        return Totals(
-            self.sums + other.sums,
-            self.weights + other.weights,
-            self.moved + other.moved,
-        )
+        """Add `other` to these totals, in place."""
+        for ours, theirs in zip(self, other, strict=True):
+            ours += theirs
+        return self
 
     def sizes(self) -> Array:
         total, error = add_up(self.weights)

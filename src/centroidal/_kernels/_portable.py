@@ -68,7 +68,7 @@ class PortableKernels:
         passed in is used up.
         """
         change, labels = self.backend.compiled(_assign.step)(*block, centers, cache)
-        return Totals(*map(to_host, change)), labels
+        return Totals(*(np.require(to_host(a), None, "W") for a in change)), labels
 
     def labels(self, cache: Any) -> Array:
         """Return the labels of the last step; the next step may overwrite them."""

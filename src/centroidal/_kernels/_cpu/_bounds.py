@@ -77,31 +77,40 @@ def unsort(values: Host, order: Host, out: Host) -> None:
         out[unsigned(order[place])] = values[place]
 
 
+@kernel
+def measure_drifts(old: Host, new: Host, scale: float, out: Host) -> None:
+    """Find how far each centre has moved, in the tiles' units and rounded up."""
+    for center in range(len(new)):
+        drift = np.sqrt(row_distance(new, center, old, center)) * scale
+        out[center] = drift * (1 + 2.0**-20) + 2.0**-100
+
+
 @inline
-def _measure_drifts(old: Host, new: Host, scale: float, proofs: Proofs) -> float:
+def _bundle_drifts(moves: Host, proofs: Proofs) -> float:
     """Set each bundle's drift; return the most that any margin can lose."""
     largest = runner_up = 0.0
-    for index in range(len(new)):
-        center, bundle = np.int64(proofs.members[index]), index // proofs.bundle_size
-        drift = np.sqrt(row_distance(new, center, old, center)) * scale
-        drift = drift * (1 + 2.0**-20) + 2.0**-100
-        so_far = proofs.drifts[bundle] if index % proofs.bundle_size else 0.0
-        proofs.drifts[bundle] = max(so_far, drift)
-        largest, runner_up = max(drift, largest), max(min(drift, largest), runner_up)
+    size = proofs.bundle_size
+    for bundle in range((moves.size - 1) // size + 1):
+        most = 0.0
+        for index in range(bundle * size, min((bundle + 1) * size, moves.size)):
+            drift = moves[unsigned(proofs.members[index])]
+            runner_up = max(min(drift, largest), runner_up)
+            largest, most = max(drift, largest), max(drift, most)
+        proofs.drifts[bundle] = most
     return largest + runner_up
 
 
 @kernel
 def erode(
-    old: Host, new: Host, scale: float, proofs: Proofs, most_loose: int, out: Host
+    moves: Host, proofs: Proofs, most_loose: int, out: Host
 ) -> tuple[int, int, int]:
-    """Lower the bounds as the centres go from `old` to `new`; list what is in doubt.
+    """Lower the bounds by the centres' `moves`, and list what is in doubt.
 
     A tile with over `most_loose` rows in doubt is listed whole, in ``out[0]``; the
     places in other tiles go to ``out[1]``. Return the two counts, and the number of
     positive gaps.
     """
-    loss, n = _measure_drifts(old, new, scale, proofs), proofs.order.size
+    loss, n = _bundle_drifts(moves, proofs), proofs.order.size
     drifts = simd.load(proofs.drifts, 0, BUNDLES)
     n_bundles = (proofs.members.size - 1) // proofs.bundle_size + 1
     n_whole, n_loose, n_far = 0, simd.signed(0), 0

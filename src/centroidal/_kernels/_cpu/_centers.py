@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._arrays import Host
 from .._types import Frame
-from ._bounds import bundle_centers
+from ._bounds import bundle_centers, measure_drifts
 from ._coarse import Coarse, round_centers
 from ._compile import kernel
 from ._fine import Fine
@@ -35,6 +35,14 @@ class CpuCenters:
         self.k, d = centers.shape
         self.fine = Fine(np.empty((padded(self.k, GROUP), d), np.float32))
         _shift(self.values, layout.origin, layout.frame.scale, self.fine.values)
+        self._drifts: tuple[Host, Host] | None = None
+
+    def drifts_from(self, old: Host) -> Host:
+        if (known := self._drifts) is None or known[0] is not old:
+            drifts = np.empty(self.k)
+            measure_drifts(old, self.values, self.layout.frame.scale, drifts)
+            known = self._drifts = old, drifts
+        return known[1]
 
     @cached_property
     def coarse(self) -> Coarse:

@@ -13,7 +13,7 @@ from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline, kernel
 from ._simd import LANES, TILE, signed
-from ._tiles import Four, Lanes, padded, squared_lengths
+from ._tiles import Four, Lanes, Loader, Tiles, load_tile, padded, squared_lengths
 
 WIDEST = 2**14
 """The most columns for which the bounds below hold."""
@@ -77,23 +77,27 @@ def _round_centers(centers: Host, k: int, rounded: Host, terms: Host) -> float:
     return float(np.sqrt(worst))
 
 
-def pack(centers: Coarse, tile: Host, d: int, tiles: Host, at: int) -> None:
-    square = squared_lengths(tile, signed(0), d) * (1 + (d + 8) * 2.0**-24) + 2.0**-80
+def pack(
+    centers: Coarse, x: Host, rows: Host, first: int, loader: Loader, tiles: Tiles, at: int
+) -> None:
+    tile, start, d = tiles.scratch, signed(LANES * LANES), x.shape[1]
+    load_tile(x, rows, first, loader, tile, start, tile)
+    square = squared_lengths(tile, start, d) * (1 + (d + 8) * 2.0**-24) + 2.0**-80
     step = simd.sqrt(square) * (1 / _LENGTH)
     inverse = 1 / step
     error = simd.full(np.float32(0), TILE)
     for pair in range(centers.n_pairs):
         # `load_tile` leaves zeros after an odd last column.
-        a = simd.load(tile, 2 * pair * TILE, TILE) * inverse
-        b = simd.load(tile, (2 * pair + 1) * TILE, TILE) * inverse
+        a = simd.load(tile, start + 2 * pair * TILE, TILE) * inverse
+        b = simd.load(tile, start + (2 * pair + 1) * TILE, TILE) * inverse
         whole_a, whole_b = simd.rint(a), simd.rint(b)
         packed = simd.pack_pairs(whole_a, whole_b)
-        simd.store(tiles, at + (_NOTES + pair) * TILE, packed)
+        simd.store(tiles.packed, at + (_NOTES + pair) * TILE, packed)
         a, b = a - whole_a, b - whole_b
         error = simd.multiply_add(a, a, simd.multiply_add(b, b, error))
-    simd.store(tiles, at, step)
-    simd.store(tiles, at + TILE, simd.sqrt(error))
-    simd.store(tiles, at + 2 * TILE, square)
+    simd.store(tiles.packed, at, step)
+    simd.store(tiles.packed, at + TILE, simd.sqrt(error))
+    simd.store(tiles.packed, at + 2 * TILE, square)
 
 
 def errors(centers: Coarse, tiles: Host, at: int, d: int) -> tuple[Lanes, Lanes, Lanes]:

@@ -8,7 +8,7 @@ from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline
 from ._simd import TILE, signed, unsigned
-from ._tiles import Four, Lanes, squared_lengths
+from ._tiles import Four, Lanes, Loader, Tiles, load_tile, squared_lengths
 
 _RUN = 64
 """Squares are added in runs of this length, which keeps wide rows accurate."""
@@ -24,9 +24,10 @@ class Fine(NamedTuple):
         return d * TILE
 
 
-def pack(centers: Fine, tile: Host, d: int, tiles: Host, at: int) -> None:
-    for column in range(d):
-        simd.store(tiles, at + column * TILE, simd.load(tile, column * TILE, TILE))
+def pack(
+    centers: Fine, x: Host, rows: Host, first: int, loader: Loader, tiles: Tiles, at: int
+) -> None:
+    load_tile(x, rows, first, loader, tiles.packed, at, tiles.scratch)
 
 
 def errors(centers: Fine, tiles: Host, at: int, d: int) -> tuple[float, Lanes]:

@@ -33,7 +33,7 @@ class CpuKernels(PortableKernels):
     def block_rows(self, n: int, d: int, k: int, threads: int) -> int:
         cycles = n * (k * (d / 32 + 0.1) + d + 10)
         # A block must outlast its hand-over to a thread, and not delay Ctrl-C.
-        per_thread = max(math.ceil(cycles / threads / 2e8), 2 if cycles > 2e7 else 1)
+        per_thread = max(math.ceil(cycles / threads / 6e8), 2 if cycles > 2e7 else 1)
         per_thread = max(per_thread, math.ceil(n / threads / LARGEST_BLOCK))
         count = min(threads * per_thread, max(int(cycles / 4e5), 1))
         return min(padded(math.ceil(n / count), TILE), LARGEST_BLOCK)
@@ -59,7 +59,7 @@ class CpuKernels(PortableKernels):
             cache.follow(block.x, centers)
         sums, sizes = _sums.new_table(k, d, layout.frame)
         labels, _, order, *_ = cache.proofs
-        route = order, cache.counted, labels, np.empty(n, np.int32)
+        route = order, cache.counted, labels, *cache.screened, np.empty(n, np.int32)
         _sums.accumulate(block.x, _weights(block), *route, *layout.grids, sums, sizes)
         return Totals(sums[..., :d].swapaxes(0, 1), sizes[:k].T, sizes[k]), cache
 

@@ -14,9 +14,8 @@ from ._bounds import BUNDLES, Proofs
 from ._centers import CpuCenters
 from ._coarse import WIDEST, Coarse
 from ._fine import Fine
-from ._screen import Tiles
-from ._simd import TILE
-from ._tiles import FARTHEST, NARROW, aligned, padded, tile_room
+from ._simd import LANES, TILE
+from ._tiles import FARTHEST, NARROW, Tiles, aligned, padded
 
 LARGEST_BLOCK = 2**18
 ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
@@ -34,9 +33,10 @@ def coarse_helps(n: int, d: int, k: int, *, reused: bool) -> bool:
 
 def new_tiles(kind: type[Coarse | Fine], d: int, kept_rows: int = 0) -> Tiles:
     """Allocate room for one tile on its way through, and for those to be kept."""
-    stride, room = kind.tile_entries(d), tile_room(d)
-    buffer = aligned(room + stride * (1 + padded(kept_rows, TILE) // TILE))
-    return Tiles(buffer[:room], buffer[room:], stride, False)
+    stride, count = kind.tile_entries(d), padded(kept_rows, TILE) // TILE
+    room = LANES * LANES + (padded(d, LANES) + LANES) * TILE
+    buffer = aligned(2 * room + count * stride)
+    return Tiles(buffer[:room], buffer[room:], stride, count, False)
 
 
 def can_keep(kind: type[Coarse | Fine], d: int, centers: CpuCenters) -> bool:
@@ -83,23 +83,27 @@ class Labeller:
             self._sort(centers)
             self._label(x, centers, _ALL_TILES[:n_tiles], _NO_PLACES, True)
             return
-        lists, scale = np.empty((2, n), np.int32), centers.layout.frame.scale
+        lists = np.empty((2, n), np.int32)
         limit = self._most_loose(d, centers.k)
         n_whole, n_loose, n_far = _bounds.erode(
-            self._centers, centers.values, scale, self.proofs, limit, lists
+            centers.drifts_from(self._centers), self.proofs, limit, lists
         )
-        # Gaps cost a little to renew, so try them ever more seldom while they fail.
-        n_bundles = len(self.proofs.members) / self.proofs.bundle_size
-        renew = n_far > 0.3 * n_tiles * n_bundles or self._passes.bit_count() == 1
-        renew = renew and self.proofs.gaps.size > 0
+        renew = self.proofs.gaps.size > 0 and self._worth_renewing(d, n_far / n_tiles)
         self._label(x, centers, lists[0, :n_whole], lists[1, :n_loose], renew)
+
+    def _worth_renewing(self, d: int, far_bundles: float) -> bool:
+        """Renew gaps if that is cheap or they help; otherwise ever more seldom."""
+        size = self.proofs.bundle_size
+        helps = far_bundles > 0.25 * len(self.proofs.members) / size
+        return helps or size * d >= 256 or self._passes.bit_count() == 1
 
     def _most_loose(self, d: int, k: int) -> int:
         """Return how many rows of a tile are cheaper to pick out than the tile is."""
         if self.proofs.gaps.size:
             k = min(k, 32)  # Loose rows from many tiles can skip few bundles.
         arithmetic = k * (d / 64 + 0.1)
-        whole, loose = (d / 2, d / 2 + 8) if self._kept is None else (d / 5, d + 10)
+        whole = d / 2 if self._kept is None else d / 5
+        loose = d + 15 + 5 * min(d, 10)  # Cycles for a row, much of them waiting.
         return min(int(TILE * (arithmetic + whole) / (arithmetic + loose)), TILE // 2)
 
     def _sort(self, centers: CpuCenters) -> None:
@@ -117,6 +121,8 @@ class Labeller:
         self, x: Host, centers: CpuCenters, whole: Host, loose: Host, renew: bool
     ) -> None:
         n, d = x.shape
+        self.screened = whole, loose
+        """The tiles and the places whose labels may have changed in the last pass."""
         if self._use_coarse and math.isinf(centers.coarse.error):
             self._use_coarse, self._kept = False, None
         first = centers.coarse if self._use_coarse else centers.fine

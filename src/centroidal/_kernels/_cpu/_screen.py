@@ -18,10 +18,10 @@ from ._coarse import Coarse
 from ._compile import by_class, inline, kernel
 from ._fine import Fine
 from ._simd import TILE, signed, unsigned
-from ._tiles import FARTHEST, GROUP, Four, Lanes, Loader, direct_distances, load_tile
+from ._tiles import FARTHEST, GROUP, Four, Lanes, Loader, Tiles, direct_distances
 
 pack = by_class({Coarse: _coarse.pack, Fine: _fine.pack})
-"""Copy a loaded tile into the form that is scored."""
+"""Load a tile, in the form that is scored."""
 errors = by_class({Coarse: _coarse.errors, Fine: _fine.errors})
 """What the other functions need to know about a packed tile's rounding."""
 scores = by_class({Coarse: _coarse.scores, Fine: _fine.scores})
@@ -31,18 +31,6 @@ upper = by_class({Coarse: _coarse.upper, Fine: _fine.upper})
 """The difference `lower` - `upper` of two scores never exceeds that in distance."""
 ceiling = by_class({Coarse: _coarse.ceiling, Fine: _fine.ceiling})
 """The highest score that a centre within a given distance can have."""
-
-
-class Tiles(NamedTuple):
-    """Where packed tiles go."""
-
-    scratch: Host
-    """Room for `load_tile`."""
-    packed: Host
-    """Room for one packed tile, and then either for no more or for all."""
-    stride: int
-    filled: bool
-    """Whether `packed` holds all tiles already."""
 
 
 @inline
@@ -56,12 +44,19 @@ def open_tile(
     is_whole: bool,
 ) -> int:
     """Pack ``x[rows[first:]]``, unless it is kept already; return where it is."""
-    kept = is_whole and tiles.packed.size > tiles.stride
-    at = (first // TILE + 1) * tiles.stride if kept else 0
+    kept = is_whole and tiles.n_kept > 0
+    at = (first // TILE if kept else tiles.n_kept) * tiles.stride
     if not (kept and tiles.filled):
-        load_tile(x, rows, first, loader, tiles.scratch)
-        pack(centers, tiles.scratch, x.shape[1], tiles.packed, at)
+        pack(centers, x, rows, first, loader, tiles, at)
     return at
+
+
+@inline
+def prefetch_tile(tiles: Tiles, first: int) -> None:
+    """Start fetching a kept tile; the processor follows on by itself in a long one."""
+    at = first // TILE * tiles.stride
+    for entry in range(0, min(tiles.stride, 1024), 16):
+        simd.prefetch(tiles.packed, at + entry)
 
 
 @inline
@@ -125,7 +120,7 @@ def screen(
     n, d = x.shape
     doubtful, loose_rows = out[0], out[1, : loose.size]
     for index in range(loose.size):
-        loose_rows[index] = order[unsigned(loose[index])]
+        loose_rows[index] = order[unsigned(loose[index])] if gaps.size else loose[index]
 
     count = 0
     for job in range(whole.size + (loose.size + TILE - 1) // TILE):
@@ -134,6 +129,8 @@ def screen(
         lanes = min(TILE, (n if is_whole else loose.size) - first)
         rows = order if is_whole else loose_rows
         at = open_tile(x, centers, loader, tiles, rows, first, is_whole)
+        if tiles.filled and job + 1 < whole.size:
+            prefetch_tile(tiles, whole[job + 1])
         error = errors(centers, tiles.packed, at, d)
         chosen, least_skipped = 1, np.float32(FARTHEST)
         if gaps.size:

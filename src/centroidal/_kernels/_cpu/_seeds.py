@@ -11,9 +11,11 @@ from ._coarse import Coarse
 from ._compile import inline, kernel
 from ._fine import Fine
 from ._labeller import ALL_ROWS, can_keep, coarse_helps, new_tiles
-from ._screen import Tiles, ceiling, errors, open_tile, scores
+from ._screen import ceiling, errors, open_tile, prefetch_tile, scores
 from ._simd import TILE, unsigned
-from ._tiles import GROUP, Loader, padded, row_distance
+from ._tiles import GROUP, Loader, Tiles, padded, prefetch_row, row_distance
+
+_SHORT_ROW = 128
 
 
 class SeedState(NamedTuple):
@@ -45,6 +47,15 @@ def _start(weights: Host, scale: float, cache: SeedState) -> None:
 
 
 @inline
+def _prefetch_marked(x: Host, cache: SeedState, slot: int, marked: int) -> None:
+    """Start fetching short rows, which are measured a few tiles later."""
+    while marked and x.shape[1] <= _SHORT_ROW:
+        row, marked = slot * TILE + simd.lowest_bit(marked), marked & (marked - 1)
+        prefetch_row(x, row)
+        simd.prefetch(cache.distances, row)
+
+
+@inline
 def _measure(
     x: Host, weights: Host, seeds: Host, cache: SeedState, slot: int, gains: Host
 ) -> None:
@@ -73,9 +84,12 @@ def _try_seeds(
 ) -> None:
     """Add each seed's gain to `gains`; `screened` is `seeds` as a screen takes them."""
     marks, (n, d) = cache.marks, x.shape
+    lag = 2 if d <= _SHORT_ROW else 0
     for slot in range(cache.potentials.size):
         first = slot * TILE
         at = open_tile(x, screened, loader, tiles, rows, first, n > 0)
+        if tiles.filled:
+            prefetch_tile(tiles, first + TILE)
         error = errors(screened, tiles.packed, at, d)
         limit = ceiling(screened, error, simd.load(cache.reaches, first, TILE))
         for seed in range(0, len(seeds), GROUP):
@@ -90,6 +104,13 @@ def _try_seeds(
             marks[group[1], slot] = simd.bits(q <= limit, n - first)
             marks[group[2], slot] = simd.bits(r <= limit, n - first)
             marks[group[3], slot] = simd.bits(s <= limit, n - first)
+        marked = 0
+        for seed in range(len(seeds)):
+            marked |= marks[seed, slot]
+        _prefetch_marked(x, cache, slot, marked)
+        if slot >= lag:
+            _measure(x, weights, seeds, cache, slot - lag, gains)
+    for slot in range(max(cache.potentials.size - lag, 0), cache.potentials.size):
         _measure(x, weights, seeds, cache, slot, gains)
 
 
@@ -99,6 +120,8 @@ def keep_seed(
 ) -> float:
     potential = 0.0
     for slot in range(cache.potentials.size):
+        ahead = min(slot + 4, cache.potentials.size - 1)
+        _prefetch_marked(x, cache, ahead, cache.marks[seed, ahead])
         marked = cache.marks[seed, slot]
         if marked:
             while marked:

@@ -11,7 +11,7 @@ from .._types import Frame
 from . import _simd as simd
 from ._compile import inline, kernel
 from ._simd import LANES, TILE, signed, unsigned
-from ._tiles import Lanes, aligned, list_rows, padded, row_distance
+from ._tiles import Lanes, aligned, list_rows, padded, prefetch_row, row_distance
 
 _SURVEY_LANES = 2 * LANES
 _DOUBLES = LANES // 2
@@ -79,6 +79,8 @@ def accumulate(
     order: Host,
     counted: Host,
     labels: Host,
+    whole: Host,
+    loose: Host,
     moved: Host,
     sum_grid: Host,
     weight_grid: Host,
@@ -87,22 +89,27 @@ def accumulate(
 ) -> None:
     """Move each row from the cluster in `counted` to that in `labels`.
 
-    Those are by place in `order`. `weights` is empty if all are 1. A grid is a row
+    Those are by place in `order`, and differ only in the `whole` tiles and at the
+    `loose` places. `weights` is empty if all are 1. A grid is a row
     of units over a row of their inverses. The first k rows of `sizes` receive the
     changes in weight, and the next the weight that moved.
     """
     (n, d), k = x.shape, len(sums)
     count = signed(0)
-    for first in range(0, n, TILE):
+    for index in range(whole.size):
+        first = signed(whole[index])
         changed = simd.load(counted, first, TILE) != simd.load(labels, first, TILE)
         count = list_rows(simd.bits(changed, n - first), first, moved, count)
+    for place in loose:
+        moved[count] = place
+        count += counted[unsigned(place)] != labels[unsigned(place)]
 
-    lookahead = 2 + 256 // (d + 8)
+    lookahead = 2 + 512 // (d + 8)
     for index in range(count):
-        if count < n:
-            ahead = order[unsigned(moved[unsigned(min(index + lookahead, count - 1))])]
-            for column in range(0, d, 8):
-                simd.prefetch(x, ahead * d + column)
+        ahead = unsigned(moved[unsigned(min(index + lookahead, count - 1))])
+        prefetch_row(x, signed(order[ahead]))
+        if weights.size:
+            simd.prefetch(weights, order[ahead])
         place = unsigned(moved[index])
         row, old, new = order[place], counted[place], labels[place]
         counted[place] = new
@@ -151,6 +158,8 @@ def means(sums: Host, sizes: Host, errors: Host, out: Host) -> None:
 @kernel
 def distances(x: Host, centers: Host, labels: Host, out: Host) -> None:
     for row in range(x.shape[0]):
+        if x.shape[1] > 16:
+            prefetch_row(x, min(row + 2 + 1024 // x.shape[1], len(x) - 1))
         out[row] = row_distance(x, row, centers, signed(labels[row]))
 
 

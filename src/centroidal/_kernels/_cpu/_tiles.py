@@ -32,6 +32,20 @@ class Loader(NamedTuple):
     """``-origin * scale``, padded with zeros to whole vectors."""
 
 
+class Tiles(NamedTuple):
+    """Where packed tiles go."""
+
+    scratch: Host
+    """Room for `load_tile`."""
+    packed: Host
+    """The tiles that are kept, if any, and then room for one that is not. Packing may
+    spill into the next tile, so they are packed in order."""
+    stride: int
+    n_kept: int
+    filled: bool
+    """Whether `packed` holds all tiles already."""
+
+
 def padded(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
@@ -41,11 +55,6 @@ def aligned(size: int) -> Host:
     raw = np.empty(size + 16, np.float32)
     start = -raw.__array_interface__["data"][0] % 64 // 4
     return raw[start : start + size]
-
-
-def tile_room(d: int) -> int:
-    """Return the entries that `load_tile` uses: a tile, then rows on their way in."""
-    return padded(d, LANES) * (TILE + LANES)
 
 
 @inline
@@ -59,31 +68,45 @@ def list_rows(marked: int, first: int, out: Host, count: int) -> int:
 
 
 @inline
-def load_tile(x: Host, rows: Host, first: int, loader: Loader, tile: Host) -> None:
-    """Fill `tile` from ``x[rows[first:]]``; spare lanes repeat the last row."""
+def prefetch_row(x: Host, row: int) -> None:
+    d = x.shape[1]
+    for column in range(0, d - 1, 8):
+        simd.prefetch(x, row * d + column)
+    simd.prefetch(x, row * d + d - 1)
+
+
+@inline
+def load_tile(
+    x: Host, rows: Host, first: int, loader: Loader, out: Host, at: int, stage: Host
+) -> None:
+    """Put ``x[rows[first:]]`` at `at` in `out`; spare lanes repeat the last row.
+
+    Columns of zeros follow, up to a multiple of `LANES`, unless `x` is narrow.
+    """
     d, last = x.shape[1], rows.size - 1
     scale, offset = loader
     if d <= NARROW:
-        for column in range(d):
-            for lane in range(TILE):
-                row = unsigned(rows[unsigned(min(first + lane, last))])
+        for lane in range(TILE):
+            simd.prefetch(x, rows[unsigned(min(first + lane + TILE, last))] * d)
+            row = unsigned(rows[unsigned(min(first + lane, last))])
+            for column in range(d):
                 value = x[row, column] * scale + offset[column]
-                tile[unsigned(column * TILE + lane)] = value
+                out[unsigned(at + column * TILE + lane)] = value
         return
-    width = offset.size
-    stage = width * TILE
-    for top in range(0, TILE, LANES):
-        for lane in range(LANES):
-            start = rows[unsigned(min(first + top + lane, last))] * d
-            ahead = rows[unsigned(min(first + top + lane + LANES, last))] * d
-            for column in range(0, width, LANES):
-                simd.prefetch(x, ahead + column)
-                values = simd.load_first(x, start + column, d - column, LANES)
-                shift = simd.load(offset, column, LANES)
+    lookahead = LANES if d > 64 else TILE
+    for top in range(first, first + TILE, LANES):
+        for column in range(0, d, LANES):
+            shift, end = simd.load(offset, column, LANES), min(column + LANES, d) - 1
+            for lane in range(LANES):
+                ahead = rows[unsigned(min(top + lane + lookahead, last))] * d
+                simd.prefetch(x, ahead + end)
+                if column == 0 or x.itemsize == 8:
+                    simd.prefetch(x, ahead + (max(end - 8, 0) if column else 0))
+                start = rows[unsigned(min(top + lane, last))] * d + column
+                values = simd.load_first(x, start, d - column, LANES)
                 values = simd.to_float32(simd.multiply_add(values, scale, shift))
-                simd.store(tile, stage + (column + lane) * LANES, values)
-        for column in range(0, width, LANES):
-            simd.transpose(tile, column * TILE + top, tile, stage + column * LANES)
+                simd.store(stage, lane * LANES, values)
+            simd.transpose(out, at + column * TILE + top - first, stage, 0)
 
 
 @inline
