@@ -87,11 +87,22 @@ def seeded(case):
     theirs = partial(peers.sklearn_fit, x, case.k, weights, "k-means++", UPDATES)
     fit = ours(rng=0)
     check_labels(x, fit.centers, fit.labels)
-    row = race(case, partial(ours, rng=0), {"scikit-learn": theirs()})
-    seeds = range(int(np.clip(5 / row.theirs["scikit-learn"], 1, 200)))
-    inertia = fmean(ours(rng=seed).inertia for seed in seeds)
-    inertia /= fmean(theirs(seed)().inertia_ for seed in seeds)
-    return row._replace(note=f"inertia x {inertia:.3f}, {len(seeds)} seeds")
+    # Seeds differ in their number of updates, so quick fits take many.
+    start = time.perf_counter()
+    theirs()()
+    seeds = range(int(np.clip(1 / (time.perf_counter() - start), 1, 300)))
+    inertia = {}
+
+    def our_fits():
+        inertia["ours"] = fmean(ours(rng=seed).inertia for seed in seeds)
+
+    def their_fits():
+        inertia["theirs"] = fmean(theirs(seed)().inertia_ for seed in seeds)
+
+    row = race(case, our_fits, {"scikit-learn": their_fits})
+    note = f"inertia x {inertia['ours'] / inertia['theirs']:.3f}, seeds: {len(seeds)}"
+    each = {name: seconds / len(seeds) for name, seconds in row.theirs.items()}
+    return Row(case, row.ours / len(seeds), each, note)
 
 
 def predict(case):

@@ -55,7 +55,8 @@ def simulate(runs, null):
                 test = ct.compare_clusters(x, fit, 0, 1, cov=null.cov, condition="path")
                 pvalues.append(test.pvalue)
             except ValueError as error:
-                assert "would not be valid" in str(error) or "distinct" in str(error)
+                if "not be valid" not in str(error) and "distinct" not in str(error):
+                    raise
     rejected = np.sum(np.array(pvalues) < 0.05)
     among = f"{rejected / len(pvalues):.1%}" if len(pvalues) >= 100 else "-"
     shares = f"{1 - len(pvalues) / runs:.0%} | {rejected / runs:.1%} | {among}"

@@ -32,8 +32,8 @@ def sklearn_fit(x, k, weights, init, updates, seed=0):
 
 
 def faiss_fit(x, weights, start, updates):
-    """Faiss has only float32, so it gets a converted copy outside the timing."""
-    x, start = x.astype(np.float32, copy=False), start.astype(np.float32)
+    """Faiss computes in float32, and converts other data itself."""
+    start = start.astype(np.float32)
     weights = None if weights is None else weights.astype(np.float32)
     everything = {"min_points_per_centroid": 1, "max_points_per_centroid": len(x)}
 
@@ -48,7 +48,7 @@ def faiss_fit(x, weights, start, updates):
 def faiss_predict(x, centers):
     index = faiss().IndexFlatL2(x.shape[1])
     index.add(centers.astype(np.float32))
-    return partial(index.search, x.astype(np.float32, copy=False), 1)
+    return partial(index.search, x, 1)
 
 
 def ott_fit(x, start, updates):

@@ -77,12 +77,15 @@ def test_a_set_with_a_gap_on_every_backend(backend, rng):
 
 
 def null_tests(rng, runs, make, noise, **options):
-    tests = []
+    tests, refused = [], 0
     while len(tests) < runs:
         x = make()
         fit = ct.kmeans(x, 3, init="random", rng=rng, **options)
-        if not fit._recipe.refilled:
+        try:
             tests.append(path_test(x, fit, **noise))
+        except ValueError:
+            refused += 1
+            assert refused < runs / 4
     return tests
 
 
@@ -107,7 +110,7 @@ def test_null_pvalues_are_uniform(rng, kind):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("step", [0.1, 0.5])
+@pytest.mark.parametrize("step", [0.1, 0.2])
 def test_ties_in_rounded_data_do_not_raise_the_level(rng, step, dtype):
     def make():
         return ((rng.normal(size=(150, 2)) / step).round() * step).astype(dtype)
@@ -115,6 +118,32 @@ def test_ties_in_rounded_data_do_not_raise_the_level(rng, step, dtype):
     tests = null_tests(rng, 400, make, {"sigma": math.hypot(1, step / 12**0.5)})
     assert not all(test.exact for test in tests)
     assert np.mean([test.pvalue < 0.05 for test in tests]) < 0.07
+
+
+@pytest.mark.parametrize(
+    ("scales", "steps", "message"),
+    [
+        ([1, 1], [1, 1], "average row of `x` equals"),
+        ([1, 50], [1e-3, 0.1], "column 1 of `x` takes few values"),
+    ],
+)
+def test_coarse_rounding_is_refused_until_noise_undoes_it(
+    backend, rng, scales, steps, message
+):
+    steps = np.multiply(steps, scales)
+    rounded = (rng.normal(0, scales, (300, 2)) / steps).round() * steps
+    cov = np.diag(np.square(scales))
+    x = backend.put(rounded)
+    with pytest.raises(ValueError, match=f"{message}.*add uniform noise"):
+        path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov)
+    x = backend.put(rounded + rng.uniform(-steps / 2, steps / 2, (300, 2)))
+    assert path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov).pvalue > 0.001
+
+
+def test_a_constant_column_is_not_taken_for_rounding(backend, rng):
+    x = backend.put(np.c_[rng.normal(size=(150, 1)), np.ones(150)])
+    fit = ct.kmeans(x, 3, init="random", rng=0)
+    assert path_test(x, fit, cov=np.diag([1, 0])).exact
 
 
 def test_a_continued_fit_is_tested_as_a_whole(rng):

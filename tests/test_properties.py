@@ -7,6 +7,7 @@ from oracles import distances, exact_means, nearest
 
 import centroidal as ct
 from centroidal._blocks import Assignment, Rows
+from centroidal._inference._path import path_set
 from centroidal._kernels._intervals import remove
 
 
@@ -121,20 +122,20 @@ def test_caches_follow_any_centres_and_may_be_lost(problem, kernels):
 
 @settings(max_examples=60)
 @given(
-    problems(st.sampled_from([40, 700, 6000]), st.integers(1, 20), st.integers(2, 6))
+    problems(st.sampled_from([40, 300, 2000]), st.integers(1, 20), st.integers(2, 6))
 )
 def test_both_kernels_find_the_same_set(problem):
     x, _, k, _ = problem
     fit = ct.kmeans(x, k, init="random", max_iter=5, rng=0)
     assume(k > 1 and not fit._recipe.refilled)
-    options = {"sigma": float(x.std(dtype=float)), "condition": "path"}
+    means = exact_means(x, fit.labels, fit.centers).astype(np.float64)
+    line = 0, 1, fit.sizes, means[0] - means[1]
     tuned, portable = on_both_kernels(
-        lambda: ct.compare_clusters(x, fit, 0, 1, **options)
+        lambda: path_set(Rows(x, k=k, passes=1), fit, *line)
     )
-    np.testing.assert_allclose(tuned.intervals, portable.intervals, rtol=1e-9)
-    assert tuned.exact == portable.exact
-    assert 0 <= tuned.pvalue <= 1
-    assert any(low <= tuned.statistic <= high for low, high in tuned.intervals)
+    np.testing.assert_array_equal(tuned.allowed, portable.allowed)
+    assert tuned.tied == portable.tied
+    assert any(low <= 0 <= high for low, high in tuned.allowed)
 
 
 @given(st.lists(st.tuples(st.integers(-3, 23), st.integers(1, 6))))

@@ -32,6 +32,12 @@ def to_host(x: Array) -> Host:
     return np.from_dlpack(x, device="cpu")
 
 
+def is_floating(x: Array) -> bool:
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind == "f"
+    return bool(namespace(x).isdtype(x.dtype, "real floating"))
+
+
 def as_array(name: str, value: Any) -> Array:
     """Return `value` as an array of real numbers; non-arrays become NumPy arrays."""
     if type(value) is not np.ndarray or value.dtype == object:
@@ -105,6 +111,8 @@ def as_weights(weights: Any, x: Array) -> Array | None:
 
 
 def check_same_place(name: str, array: Array, x: Array) -> None:
+    if isinstance(array, np.ndarray) and isinstance(x, np.ndarray):
+        return
     if namespace(array) is namespace(x):
         # Traced JAX arrays have no device.
         devices = compat.device(array), compat.device(x)

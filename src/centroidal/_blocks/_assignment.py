@@ -21,7 +21,9 @@ class Assignment:
         self.rows = rows
         self.caches: list[Any] = [None] * len(rows.slices)
         self._centers: Any = None
+        self._labels: list[Array] | None = None
         self._totals: Totals
+        self._every_part = np.ones(len(rows.frame.weight_grid))
 
     def _restored(self, block: Block, cache: Any) -> Any:
         if cache is None and self._centers is not None:
@@ -30,13 +32,13 @@ class Assignment:
 
     def step(self, centers: Host) -> float:
         """Assign every row; return the share of the weight that changed label."""
-        prepared = self.rows.prepare(centers)
+        prepared, self._labels = self.rows.prepare(centers), None
 
         def step(block: Block, cache: Any) -> tuple[Totals, Any]:
             return self.rows.kernels.step(block, prepared, self._restored(block, cache))
 
         change, self.caches = self.rows.reduce(step, Totals.merge, self.caches)
-        moved = math.fsum(change.moved)
+        moved = math.fsum(change.weights[-1].tolist())
         if self._centers is None:
             self._totals, self._total_weight = change, moved
         else:
@@ -45,7 +47,8 @@ class Assignment:
         return moved / self._total_weight
 
     def empty_clusters(self) -> Host:
-        return np.flatnonzero(~self._totals.weights.any(axis=0))
+        sizes = self._totals.weights[:-1].dot(self._every_part)
+        return np.logical_not(sizes).nonzero()[0]
 
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""
@@ -55,13 +58,16 @@ class Assignment:
 
     def means(self) -> Host:
         """Return each cluster's mean in float64; NaN for an empty one."""
-        return self.rows.kernels.means(self._totals)
+        return self.rows.kernels.means(self._totals, self.rows.d)
 
     def labels(self) -> list[Array]:
         """Return each block's labels, which the next step may overwrite."""
-        if any(cache is None for cache in self.caches):
-            self.caches = self.rows.map(self._restored, self.caches)
-        return [self.rows.kernels.labels(cache) for cache in self.caches]
+        if self._labels is None:
+            labels = self.rows.kernels.labels
+            self._labels = self.rows.map(
+                lambda block, cache: labels(self._restored(block, cache)), self.caches
+            )
+        return self._labels
 
     def inertia(self) -> float:
         rows, kernels = self.rows, self.rows.kernels

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays import Array, Host, check_finite, to_host
+from .._arrays import Array, Host, check_finite, is_floating, to_host
 from .._kernels import Backend, Block, Frame, backend_of, summation_grid
 from ._select import select_kernels
 from ._threads import run_tasks, thread_count
@@ -23,7 +23,7 @@ def float_dtype(backend: Backend, x: Array) -> type[np.floating[Any]]:
     """Return the type in which `x` is clustered."""
     xp = backend.xp
     widest, _ = backend.result_dtypes()
-    narrow = xp.isdtype(x.dtype, "real floating") and xp.finfo(x.dtype).bits <= 32
+    narrow = is_floating(x) and xp.finfo(x.dtype).bits <= 32
     return np.float32 if narrow or widest == xp.float32 else np.float64
 
 
@@ -38,6 +38,8 @@ def check_magnitude(name: str, largest: float, smallest_allowed: float = 0) -> N
 
 def _bytes_per_entry(backend: Backend, x: Array) -> int:
     xp = backend.xp
+    if hasattr(x.dtype, "itemsize"):
+        return int(x.dtype.itemsize)
     if x.dtype == xp.bool:
         return 1
     info = xp.iinfo if xp.isdtype(x.dtype, "integral") else xp.finfo
@@ -53,10 +55,19 @@ class Rows:
         From `as_matrix` and `as_weights`.
     k, passes
         The job, as a number of centres and of assignments. They affect speed alone.
+    centers
+        Given if the rows are only to be labelled. That reads them once, and checks
+        their values on the way.
     """
 
     def __init__(
-        self, x: Array, weights: Array | None = None, *, k: int, passes: float
+        self,
+        x: Array,
+        weights: Array | None = None,
+        *,
+        k: int,
+        passes: float,
+        centers: Host | None = None,
     ) -> None:
         self.source = x
         self.n: int = x.shape[0]
@@ -65,6 +76,7 @@ class Rows:
         self.dtype = float_dtype(backend, x)
         self.device_dtype = getattr(backend.xp, self.dtype.__name__)
         self.widest_dtype, self.index_dtype = backend.result_dtypes()
+        self._may_round = self.dtype is np.float32 and not is_floating(x)
         self.kernels = select_kernels(backend, self.n, self.d, k, passes)
         self._threads = thread_count() if self.kernels.threaded else 1
         size = self.kernels.block_rows(self.n, self.d, k, self._threads)
@@ -72,8 +84,13 @@ class Rows:
 
         with backend.scope():
             spare_bytes = self._cut_into_blocks(weights)
-            self.largest, self.smallest = self._survey()
-            self.frame = self._make_frame(spare_bytes / self.n)
+            if centers is None or self._may_round:
+                self.largest, self.smallest = self._survey()
+                origin = self._choose_origin()
+            else:
+                self.largest = self.smallest = float(np.abs(centers).max())
+                origin = centers.mean(axis=0, dtype=np.float64)
+            self.frame = self._make_frame(origin, spare_bytes / self.n)
         # Each thread holds a table of sums while it works.
         table_bytes = 8 * k * (self.d + 8) * len(self.frame.sum_grid)
         room = _ALLOWANCE + self.n * self.d // 2
@@ -111,22 +128,30 @@ class Rows:
                 check_finite("x", self.take([row]), row)
         largest, smallest = max(e[0] for e in extents), min(e[1] for e in extents)
         check_magnitude("x", largest, smallest_allowed=1e-100)
-        rounded = self.dtype is np.float32 and largest >= 2**24
-        if rounded and xp.isdtype(self.source.dtype, "integral"):
+        if self._may_round and largest >= 2**24:
             raise ValueError(
                 f"`x` holds integers as large as {largest:.0f}, which float32 would "
                 "round. Turn on JAX's x64 mode, or convert `x` to float32 yourself."
             )
         return largest, min(smallest, largest)
 
-    def _make_frame(self, spare_bytes: float) -> Frame:
+    def _choose_origin(self) -> Host:
+        """Return the mean of a sample of rows, or zero if that is about as central."""
         xp = self.backend.xp
         sample = self.source[:: max(self.n // 1024, min(self.n // 16, 16), 1), :]
-        origin = xp.sum(xp.astype(sample, xp.float64), axis=0) / sample.shape[0]
-        exponent = 48 - math.frexp(self.largest)[1]
-        scale = 2.0 ** (min(exponent, 100) if self.dtype is np.float32 else exponent)
+        sample, count = xp.astype(sample, xp.float64), sample.shape[0]
+        mean = to_host(xp.sum(sample, axis=0) / count)
+        if count > 256 and mean @ mean < 0.005 * float(xp.sum(sample * sample)) / count:
+            return np.zeros(self.d)
+        return mean
 
-        finest = self.smallest * float(np.finfo(self.dtype).eps) / 2
+    def _make_frame(self, origin: Host, spare_bytes: float) -> Frame:
+        exponent = 48 - math.frexp(self.largest)[1]
+        if self.dtype is np.float32:
+            exponent = min(max(exponent, -100), 100)
+
+        info = np.finfo(self.dtype)
+        limit, finest = float(info.max), self.smallest * float(info.eps) / 2
         if self.weights is None:
             finest_weight, n_terms = 1.0, self.n
         else:
@@ -135,8 +160,8 @@ class Rows:
             # A weighted value is summed as up to four exact products.
             finest_weight, n_terms = min(e[1] for e in extents) * 2.0**-53, 4 * self.n
         return Frame(
-            to_host(origin).astype(self.dtype),
-            scale,
+            np.minimum(np.maximum(origin, -limit), limit).astype(self.dtype),
+            2.0**exponent,
             summation_grid(self.largest, finest * finest_weight, n_terms),
             summation_grid(1.0, finest_weight, self.n),
             spare_bytes,
@@ -154,15 +179,14 @@ class Rows:
 
     def map(self, task: Callable[..., T], *states: Sequence[Any]) -> list[T]:
         """Return ``task(block, *its states)`` for each block."""
+        if len(self._blocks) == 1:
+            return [self.on_block(0, task, *[state[0] for state in states])]
         results: list[Any] = [None] * len(self._blocks)
 
         def run(index: int) -> None:
             results[index] = self.on_block(index, task, *[s[index] for s in states])
 
-        if len(results) == 1:
-            run(0)
-        else:
-            run_tasks(run, len(results), self._threads)
+        run_tasks(run, len(results), self._threads)
         return results
 
     def reduce(
@@ -175,6 +199,9 @@ class Rows:
 
         So few summaries are held at once, but `merge` must not depend on order.
         """
+        if len(self._blocks) == 1:
+            summary, state = self.on_block(0, task, *[state[0] for state in states])
+            return summary, [state]
         merged: list[T] = []
         lock = threading.Lock()
 
@@ -191,36 +218,57 @@ class Rows:
         with self.backend.scope():
             return self.kernels.prepare(self.frame, centers)
 
-    def nearest(self, centers: Host) -> list[Array]:
-        """Return each block's labels."""
+    def nearest(self, centers: Host) -> Array:
+        """Return every row's label."""
         prepared = self.prepare(centers)
-        return self.map(lambda block: self.kernels.nearest(block, prepared))
+
+        def label(block: Block) -> Array:
+            labels = self.kernels.nearest(block, prepared)
+            if self.backend.xp.min(labels) < 0:
+                self._survey()  # It finds the row to blame, and raises.
+            return labels
+
+        return self.collect_labels(label)
 
     def take(self, indices: Sequence[int] | Host) -> Host:
         """Copy a few rows to the host."""
         with self.backend.scope():
             rows = self.backend.take(self.source, np.asarray(indices))
-            return to_host(self.backend.xp.astype(rows, self.device_dtype, copy=False))
+            return to_host(rows).astype(self.dtype, copy=False)
 
-    def has_weight(self, indices: Host) -> Host:
-        """Tell which of a few rows count in a fit."""
+    def with_weight(self, indices: Host) -> Host:
+        """Keep those of a few rows that count in a fit."""
         if self.weights is None:
-            return np.ones(len(indices), bool)
+            return indices
         with self.backend.scope():
             few = self.weights._replace(
                 values=self.backend.take(self.weights.values, indices)
             )
-            return to_host(few.scaled(self.backend, slice(None)) >= NEGLIGIBLE)
+            counts = to_host(few.scaled(self.backend, slice(None)) >= NEGLIGIBLE)
+        return indices[counts]
 
     def split(self, values: Array) -> list[Array]:
         """Cut an (n,) array into one part for each block."""
         with self.backend.scope():
             return [values[rows] for rows in self.slices]
 
-    def join_labels(self, labels: list[Array]) -> Array:
+    def collect_labels(self, task: Callable[..., Array], *states: list[Any]) -> Array:
+        """Map a task that gives labels, and join them into one array for the caller."""
         xp = self.backend.xp
-        with self.backend.scope():
-            return xp.astype(xp.concat(labels), self.index_dtype)
+        if not self.kernels.threaded:
+            labels = self.map(task, *states)
+            with self.backend.scope():
+                return xp.astype(xp.concat(labels), self.index_dtype)
+        joined = xp.empty(self.n, dtype=self.index_dtype)
+
+        def fill(block: Block, rows: slice, *args: Any) -> None:
+            joined[rows] = task(block, *args)
+
+        self.map(fill, self.slices, *states)
+        return joined
+
+    def join_labels(self, labels: list[Array]) -> Array:
+        return self.collect_labels(lambda _, part: part, labels)
 
     def export(self, values: Host, dtype: Any) -> Array:
         """Copy a host result to the caller's device."""

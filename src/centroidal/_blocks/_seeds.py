@@ -31,14 +31,18 @@ class SeedDistances:
 
         def start(block: Block) -> tuple[float, Any]:
             shape = block.x.shape[:1]
-            distances = xp.full(shape, ceiling, dtype=xp.float64, device=backend.device)
-            if seeds is not None:
+            if seeds is None:
+                distances = xp.full(
+                    shape, ceiling, dtype=xp.float64, device=backend.device
+                )
+            else:
                 if len(seeds) > 1:
                     labels = kernels.nearest(block, prepared)
                 else:
                     labels = xp.zeros(shape, dtype=xp.int32, device=backend.device)
-                own = kernels.distances(block, prepared, labels)
-                distances = xp.minimum(own, distances)
+                distances = kernels.distances(block, prepared, labels)
+                if ceiling < math.inf:
+                    distances = xp.minimum(distances, ceiling)
             cache = kernels.start_seeding(block, rows.frame, distances)
             return kernels.potential(block, cache), cache
 
@@ -51,23 +55,19 @@ class SeedDistances:
 
     def draw(self, quantiles: Host) -> Host:
         """Turn uniform numbers into rows, in proportion to weight times distance."""
-        order = np.argsort(quantiles)
-        ends = np.cumsum(self._potentials)
-        targets = np.minimum(quantiles[order], _BELOW_ONE) * ends[-1]
-        stops = np.searchsorted(targets, ends)
-        drawn = np.empty(len(quantiles), np.int64)
-        first, before = 0, 0.0
-        for index, (stop, end) in enumerate(zip(stops, ends, strict=True)):
-            if stop > first:
-                within = (targets[first:stop] - before) / (end - before)
-                found = self._rows.on_block(
-                    index,
-                    self._rows.kernels.draw,
-                    np.minimum(within, _BELOW_ONE),
-                    self._caches[index],
-                )
-                drawn[order[first:stop]] = found + self._rows.slices[index].start
-            first, before = stop, end
+        rows, draw = self._rows, self._rows.kernels.draw
+        quantiles = np.minimum(quantiles, _BELOW_ONE)
+        if len(self._caches) == 1:
+            return rows.on_block(0, draw, quantiles, self._caches[0])
+        edges = np.cumsum([0, *self._potentials])
+        targets = quantiles * edges[-1]
+        blocks = edges.searchsorted(targets, side="right") - 1
+        within = (targets - edges[blocks]) / (edges[blocks + 1] - edges[blocks])
+        within, drawn = np.minimum(within, _BELOW_ONE), np.empty(len(blocks), np.int64)
+        for index in set(blocks.tolist()):
+            here = blocks == index
+            found = rows.on_block(index, draw, within[here], self._caches[index])
+            drawn[here] = found + rows.slices[index].start
         return drawn
 
     def add_best(self, candidates: Host) -> int:
@@ -76,8 +76,9 @@ class SeedDistances:
         prepared = rows.prepare(candidates)
         tried = rows.map(lambda b, c: kernels.try_seeds(b, prepared, c), self._caches)
         block_gains, caches = zip(*tried, strict=True)
-        gains = sum(block_gains[1:], start=block_gains[0])
-        best = int(np.argmax(gains >= gains.max() * (1 - _TIE)))
+        gains = sum(block_gains[1:], start=block_gains[0]).tolist()
+        enough = max(gains) * (1 - _TIE)
+        best = [gain >= enough for gain in gains].index(True)
         kept = rows.map(lambda b, c: kernels.keep_seed(b, prepared, best, c), caches)
         self._potentials, self._caches = zip(*kept, strict=True)
         return best

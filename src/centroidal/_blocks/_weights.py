@@ -28,16 +28,15 @@ def check_weights(backend: Backend, values: Array) -> Weights:
     if compat.is_numpy_array(values) and xp is not np:
         values = backend.put(values)
     wide = xp.astype(values, xp.float64, copy=False)
-    bad = ~(xp.isfinite(wide) & (wide >= 0))
-    if xp.any(bad):
-        row = int(xp.nonzero(bad)[0][0])
+    largest = float(xp.max(wide))
+    if not (xp.all(wide >= 0) and largest < math.inf):
+        row = int(xp.nonzero(~(xp.isfinite(wide) & (wide >= 0)))[0][0])
         value = to_host(wide[row : row + 1])
         check_finite("weights", value, row)
         raise ValueError(
             f"`weights` is negative ({value[0]}) at row {row}. "
             "Pass weights of zero or more."
         )
-    largest = float(xp.max(wide))
     if largest == 0:
         raise ValueError("`weights` are all zero. Give some rows a positive weight.")
     if not 1e-250 <= largest <= 1e250:

@@ -78,5 +78,5 @@ class KMeansResult:
                 f"`x` has shape {tuple(x.shape)}; expected (m, {d}), with the fit's "
                 f"columns. Pass a single row with shape (1, {d})."
             )
-        rows = Rows(x, k=k, passes=1)
-        return rows.join_labels(rows.nearest(to_host(self.centers)))
+        centers = to_host(self.centers)
+        return Rows(x, k=k, passes=1, centers=centers).nearest(centers)

@@ -24,31 +24,38 @@ def _keys(values: Host) -> list[bytes]:
     return [row.tobytes() for row in values + 0.0]  # Adding turns -0.0 into 0.0.
 
 
+def _draw_by_weight(rows: Rows, quantiles: Host) -> Host:
+    if rows.weights is None:
+        return (quantiles * rows.n).astype(np.int64)
+    return SeedDistances(rows, None, ceiling=1.0).draw(quantiles)
+
+
 def random_rows(rows: Rows, k: int, uniform: Callable[[int], Host]) -> Host:
     """Draw k rows of distinct value, each in proportion to its weight."""
     found: dict[bytes, int] = {}
+    count = k + k // 2 + 8
+    drawn = _draw_by_weight(rows, uniform(count))
     while True:
-        seeds = rows.take(list(found.values())) if found else None
-        remaining = SeedDistances(rows, seeds, ceiling=_ANY_DISTANCE)
-        if remaining.exhausted:
-            raise too_few_rows(rows, k, len(found))
-        drawn = remaining.draw(uniform(k + k // 2 + 8))
         for key, row in zip(_keys(rows.take(drawn)), drawn, strict=True):
             found.setdefault(key, row)
             if len(found) == k:
                 return np.array(list(found.values()))
+        remaining = SeedDistances(rows, rows.take(list(found.values())), _ANY_DISTANCE)
+        if remaining.exhausted:
+            raise too_few_rows(rows, k, len(found))
+        drawn = remaining.draw(uniform(count))
 
 
 def check_enough_rows(rows: Rows, k: int) -> None:
     """Refuse a `k` above the number of distinct rows, in a few passes at most."""
     sample = np.arange(0, rows.n, max(rows.n // (k + k // 2 + 2), 1))
-    if len(set(_keys(rows.take(sample)[rows.has_weight(sample)]))) < k:
+    if len(set(_keys(rows.take(rows.with_weight(sample))))) < k:
         random_rows(rows, k, lambda count: (np.arange(count) + 0.5) / count)
 
 
 def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Host:
     """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
-    chosen = list(SeedDistances(rows, None, ceiling=1.0).draw(rng.random(1)))
+    chosen = list(_draw_by_weight(rows, rng.random(1)))
     distances = SeedDistances(rows, rows.take(chosen))
     n_candidates = 2 + int(math.log(k))
     while len(chosen) < k:

@@ -28,6 +28,13 @@ def _chance_of_a_tie(xp: Namespace, values: Array) -> float:
     return (float(xp.sum(xp.astype(counts, xp.float64))) - n) / (n * (n - 1))
 
 
+def _typical_step(xp: Namespace, values: Array) -> float:
+    """Return the median gap between different values; 0 if there is only one."""
+    ordered = xp.sort(values, stable=False)
+    gaps = xp.sort(ordered[1:] - ordered[:-1], stable=False)
+    return float(gaps[gaps.shape[0] - 1 - int(xp.count_nonzero(gaps)) // 2])
+
+
 def _too_coarse(cause: str) -> ValueError:
     return ValueError(
         f"The p-value would not be valid, because {cause}. If the values were rounded, "
@@ -38,7 +45,7 @@ def _too_coarse(cause: str) -> ValueError:
 def check_rounding(rows: Rows, difference: Host) -> None:
     """Check the data, for clusters whose means differ by `difference`."""
     backend, xp = rows.backend, rows.backend.xp
-    with backend.scope():
+    with backend.scope(), np.errstate(invalid="ignore"):  # Constant columns give NaN.
         origin = backend.put(rows.frame.origin, xp.float64)
 
         def project(x: Array, direction: Host) -> Array:
@@ -56,15 +63,15 @@ def check_rounding(rows: Rows, difference: Host) -> None:
         sample = xp.astype(rows.source[::stride, :], xp.float64)
         along = project(sample, difference / math.hypot(*difference))
         sample, along = sample - xp.mean(sample, axis=0), along - xp.mean(along)
-        spreads = xp.sqrt(xp.sum(sample * sample, axis=0)) * xp.sqrt(along @ along)
-        correlations = to_host(xp.abs(along @ sample) / spreads)
-        for column in np.argsort(-correlations)[:3]:
-            rho = min(correlations[column], 1)
-            ties = _chance_of_a_tie(xp, sample[:, int(column)])
-            # A Gaussian column ties that often at this step, in standard deviations.
-            step = math.sqrt(4 * math.pi) * ties
-            crowded = (rows.n - 1) * ties > _MOST_REPEATS
-            if crowded and math.sqrt(1 - rho**2) < _LEAST_BLUR * step * rho:
+        spreads = to_host(xp.sqrt(xp.mean(sample * sample, axis=0)))
+        products = to_host(xp.abs(along @ sample)) / along.shape[0]
+        correlations = products / spreads / math.sqrt(float(xp.mean(along * along)))
+        for column in np.argsort(-correlations)[:3].tolist():
+            values, rho = sample[:, column], min(correlations[column], 1)
+            if (rows.n - 1) * _chance_of_a_tie(xp, values) <= _MOST_REPEATS:
+                continue
+            step = _typical_step(xp, values) / spreads[column]
+            if math.sqrt(1 - rho**2) < _LEAST_BLUR * step * rho:
                 raise _too_coarse(
                     f"column {column} of `x` takes few values, and all but decides "
                     "the two clusters"

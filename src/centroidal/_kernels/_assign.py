@@ -16,7 +16,8 @@ class Centers(NamedTuple):
     values: Array
     """(k, d), float64."""
     origin: Array
-    scale: Array
+    scale: Array | None
+    """None if rows can be screened as they are, with no shift and no scale."""
     sum_grid: Array
     weight_grid: Array
 
@@ -25,36 +26,44 @@ def nearest(backend: Backend, x: Array, centers: Centers) -> Array:
     """Label each row with its nearest centre by direct float64 distance.
 
     A matrix product screens the centres. Rows that have a second centre within the
-    product's rounding bound are measured again, directly.
+    product's rounding bound are measured again, directly. A row at no finite
+    distance from any centre gets the label -1.
     """
     xp = backend.xp
     k, d = centers.values.shape
     narrow = backend.exact_float32_products and d <= _WIDEST_FLOAT32_SCREEN
     dtype = x.dtype if narrow else xp.float64
-    scale = xp.astype(centers.scale, dtype)
-    offset = xp.astype(centers.origin, dtype) * scale
-    shifted = (centers.values - xp.astype(centers.origin, xp.float64)) * centers.scale
+    shifted = centers.values
+    if centers.scale is not None:
+        scale = xp.astype(centers.scale, dtype)
+        offset = xp.astype(centers.origin, dtype) * scale
+        shifted = (shifted - xp.astype(centers.origin, xp.float64)) * centers.scale
     squares = xp.astype(xp.vecdot(shifted, shifted), dtype)
     factors = xp.astype(-2 * shifted, dtype)
     shortest, longest = xp.sqrt(xp.min(squares)), xp.sqrt(xp.max(squares))
     rounding = 1.5 * (d + 8) * float(xp.finfo(dtype).eps)
 
     def screen(rows: Array) -> Array:
-        y = xp.astype(rows, dtype, copy=False) * scale - offset
-        scores = factors @ y.T + squares[:, None]
+        y = xp.astype(rows, dtype, copy=False)
+        if centers.scale is not None:
+            y = y * scale
+            y -= offset
+        scores = factors @ y.T
+        scores += squares[:, None]
         square = xp.vecdot(y, y)
         length = xp.sqrt(square)
         # A centre beyond `reach` cannot come near the best, even by rounding.
         reach = xp.minimum(longest, 4 * length + 2 * shortest)
         slack = rounding * reach * (reach + 2 * length)
         slack = slack + (d + 4) * 2.0**-51 * square + 2.0**-100
-        return backend.only_row(scores <= xp.min(scores, axis=0) + slack)
+        limit = xp.where(square < xp.inf, xp.min(scores, axis=0) + slack, xp.nan)
+        return backend.only_row(scores <= limit)
 
     def measure(rows: Array) -> Array:
         doubtful = xp.astype(xp.take(x, rows, axis=0), xp.float64)
-        return backend.first_minimum(
-            backend.squared_distances(doubtful, centers.values)
-        )
+        squares = backend.squared_distances(doubtful, centers.values)
+        finite = xp.min(squares, axis=0) < xp.inf
+        return xp.where(finite, backend.first_minimum(squares), -1)
 
     labels = backend.map_chunks(screen, k + d, x)
     return backend.amend(labels, labels < 0, measure, 2 * (k + d))
@@ -73,34 +82,28 @@ def accumulate(
     k, d = centers.values.shape
     sum_grid, weight_grid = centers.sum_grid, centers.weight_grid
 
-    def add_rows(totals: Totals, rows: Array, live: Array) -> Totals:
+    def add_rows(tables: list[Array], rows: Array, live: Array) -> list[Array]:
         values = xp.astype(xp.take(x, rows, axis=0), xp.float64)
         if weights is None:
-            weight, parts = live, cut(xp, values * live[:, None], sum_grid)
+            weight, parts = live, cut(xp, values, sum_grid)
         else:
             weight = xp.take(weights, rows) * live
             halves = (values,) if x.dtype == xp.float32 else split(values)
             products = [a[:, None] * b for a in split(weight) for b in halves]
             parts = sum(cut(xp, product, sum_grid) for product in products)
-        weight_parts = cut(xp, weight, weight_grid)
-        route = xp.take(old, rows), xp.take(new, rows)
-        sums, cluster_weights = backend.transfer(
-            (totals.sums, totals.weights[..., None]),
-            (parts, weight_parts[..., None]),
-            *route,
-        )
-        moved = totals.moved + xp.sum(weight_parts, axis=1)
-        return Totals(sums, cluster_weights[..., 0], moved)
+        flat = xp.reshape(parts, (rows.shape[0], -1)), cut(xp, weight, weight_grid)
+        joins = xp.take(new, rows)
+        # Padding leaves the cluster that it joins.
+        leaves = xp.where(live > 0, xp.take(old, rows), joins)
+        changed = backend.transfer(tables[:2], flat, leaves, joins)
+        return [*changed, tables[2] + xp.sum(flat[1], axis=0)]
 
-    def zeros(grid: Array, *shape: int) -> Array:
-        return xp.zeros(
-            (grid.shape[0], *shape), dtype=xp.float64, device=backend.device
-        )
-
-    nothing = Totals(zeros(sum_grid, k, d), zeros(weight_grid, k), zeros(weight_grid))
-    width = backend.transfer_width(k) + d * (sum_grid.shape[0] + 1)
-    totals: Totals = backend.fold(add_rows, nothing, old != new, width)
-    return totals
+    n_parts, n_weight_parts = sum_grid.shape[0], weight_grid.shape[0]
+    shapes = (k, n_parts * d), (k, n_weight_parts), (1, n_weight_parts)
+    nothing = [xp.zeros(s, dtype=xp.float64, device=backend.device) for s in shapes]
+    width = backend.transfer_width(k) + d * (n_parts + 1)
+    sums, *cluster_weights = backend.fold(add_rows, nothing, old != new, width)
+    return Totals(xp.reshape(sums, (k, n_parts, d)), xp.concat(cluster_weights))
 
 
 def step(

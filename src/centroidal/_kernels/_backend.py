@@ -5,7 +5,7 @@ plain loops; `_jax` gives them fixed shapes, so that the same code compiles.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -16,6 +16,11 @@ import numpy as np
 
 from .._arrays import Array, Host, Namespace, namespace, to_host
 
+CPU_CHUNK_ENTRIES = 2**18
+"""Temporary arrays of this size stay in a processor's cache."""
+
+_NO_SCOPE = nullcontext()
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -23,20 +28,20 @@ class Backend:
 
     xp: Namespace
     device: Any
-
-    chunk_entries: ClassVar[int] = 2**21
+    chunk_entries: int = 2**21
     """The size of a temporary array."""
+
     exact_float32_products: ClassVar[bool] = False
     """False where a user's setting can make matrix products use fewer bits."""
 
     def scope(self) -> AbstractContextManager[Any]:
         """Enter the state in which all engine arithmetic runs."""
-        # A screen may overflow, and `where` computes both of its branches.
-        return np.errstate(all="ignore")
+        return _NO_SCOPE
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Bind a function of ``(backend, *arrays)`` to this backend."""
-        return partial(function, self)
+        # A screen may overflow, and `where` computes both of its branches.
+        return np.errstate(all="ignore")(partial(function, self))
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         """Copy a host array to the device; call this inside `scope`."""
@@ -79,7 +84,7 @@ class Backend:
 
     def chunk_rows(self, width: int) -> int:
         """Return how many rows to take at once, if each needs `width` entries."""
-        return max(self.chunk_entries // width, min(512, 2**21 // width), 1)
+        return max(self.chunk_entries // width, min(64, 2**21 // width), 1)
 
     def chunks(self, width: int, *arrays: Array) -> Iterator[list[Array]]:
         n, size = arrays[0].shape[0], self.chunk_rows(width)
@@ -121,12 +126,12 @@ class Backend:
     def transfer(
         self, tables: Sequence[Array], values: Sequence[Array], old: Array, new: Array
     ) -> list[Array]:
-        """Move (parts, m, d) `values` between the clusters of (parts, k, d) `tables`.
+        """Move the rows of each of `values` between the k rows of one of `tables`.
 
         An `old` label of -1 removes nothing.
         """
         xp = self.xp
-        clusters = xp.arange(tables[0].shape[1], dtype=new.dtype, device=self.device)
+        clusters = xp.arange(tables[0].shape[0], dtype=new.dtype, device=self.device)
         joins = xp.astype(clusters[:, None] == new, xp.int8)
         leaves = xp.astype(clusters[:, None] == old, xp.int8)
         signs = xp.astype(joins - leaves, xp.float64)
@@ -168,14 +173,13 @@ class Backend:
 
 @dataclass(frozen=True)
 class NumpyBackend(Backend):
-    chunk_entries = 2**17  # Temporaries stay in the processor's cache.
     exact_float32_products = True
 
     def take(self, x: Array, rows: Host) -> Array:
         return x[rows]  # `np.take` would first copy all of a strided array.
 
     def convert(self, x: Array, dtype: Any) -> Array:
-        view = np.require(x, dtype, ["C", "A"]).view()
+        view = (x if self.is_ready(x, dtype) else np.array(x, dtype, order="C")).view()
         view.flags.writeable = False
         return view
 
@@ -188,18 +192,15 @@ class NumpyBackend(Backend):
 
 @dataclass(frozen=True)
 class CupyBackend(Backend):
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        # CuPy computes on its current device, wherever the operands are.
-        with super().scope(), self.device:
-            yield
+    def scope(self) -> Any:
+        return self.device  # CuPy computes on its current device, wherever arrays are.
 
     def adopt(self, array: Array) -> Array:
-        with self.device:
+        with self.scope():
             return self.put(array)
 
 
-NUMPY = NumpyBackend(np, "cpu")
+NUMPY = NumpyBackend(np, "cpu", CPU_CHUNK_ENTRIES)
 
 
 def backend_of(x: Array) -> Backend:

@@ -21,23 +21,22 @@ _FINEST_EXPONENT = -1000
 
 
 class Totals(NamedTuple):
-    """Exact cluster totals, or changes to them; axis 0 runs over the grid."""
+    """Exact cluster totals, or changes to them; axis 1 runs over the grid."""
 
     sums: Array
-    """(parts, k, d): the weighted rows of each cluster."""
+    """(k, parts, d): the weighted rows of each cluster. A kernel may pad the rows."""
     weights: Array
-    """(parts, k): the weight of each cluster."""
-    moved: Array
-    """(parts,): the weight of the rows that changed label."""
+    """(k + 1, parts): the weight of each cluster, then of the rows that moved."""
 
     def merge(self, other: "Totals") -> "Totals":
         """Add `other` to these totals, in place."""
-        for ours, theirs in zip(self, other, strict=True):
-            ours += theirs
+        sums, weights = self
+        sums += other.sums
+        weights += other.weights
         return self
 
     def sizes(self) -> Array:
-        total, error = add_up(self.weights)
+        total, error = add_up(self.weights[:-1, :])
         return total + error
 
 
@@ -54,12 +53,14 @@ def summation_grid(largest: float, finest: float, n_terms: int) -> Host:
 
 
 def cut(xp: Namespace, values: Array, grid: Array) -> Array:
-    """Cut `values` into one part for each unit of `grid`, along a new first axis."""
-    parts = []
+    """Cut `values` into one part for each unit of `grid`, along a new axis 1."""
+    parts: list[Array] = []
     for level in range(grid.shape[0]):
-        parts.append(xp.trunc(values * (1 / grid[level])) * grid[level])
-        values = values - parts[-1]
-    return xp.stack(parts)
+        values = values - parts[-1] if parts else values
+        part = xp.trunc(values * (1 / grid[level]))
+        part *= grid[level]
+        parts.append(part)
+    return xp.stack(parts, axis=1)
 
 
 def split(value: Array) -> tuple[Array, Array]:
@@ -87,13 +88,13 @@ def quotient(top: Array, top_error: Array, bottom: Array, bottom_error: Array) -
 
 def add_up(parts: Array) -> tuple[Array, Array]:
     """Sum over the grid; return the total and its rounding error."""
-    total, error = parts[0, ...], 0.0
-    for level in range(1, parts.shape[0]):
-        total, lost = two_sum(total, parts[level, ...])
+    total, error = parts[:, 0, ...], 0.0
+    for level in range(1, parts.shape[1]):
+        total, lost = two_sum(total, parts[:, level, ...])
         error = error + lost
     return total, error
 
 
 def means(totals: Totals) -> Array:
     """Return the float64 mean of each cluster; NaN for an empty one."""
-    return quotient(*add_up(totals.sums), *add_up(totals.weights[..., None]))
+    return quotient(*add_up(totals.sums), *add_up(totals.weights[:-1, :, None]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from .._arrays import Array, Host
-from ._backend import Backend
+from ._backend import CPU_CHUNK_ENTRIES, Backend
 from ._jax_step import traced_step
 
 # Few rows are doubtful or move, and a batch costs the same when it is half empty.
@@ -39,13 +39,15 @@ class JaxBackend(Backend):
                 f"`x` is spread over {len(x.devices())} devices. "
                 "Put it on one, with `jax.device_put`."
             )
-        return cls(jnp, *x.devices())
+        (device,) = x.devices()
+        if device.platform == "cpu":
+            return cls(jnp, device, CPU_CHUNK_ENTRIES)
+        return cls(jnp, device)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         # These hold for this thread and block alone; the user's settings stay.
         with (
-            super().scope(),
             jax.enable_x64(True),
             jax.default_matmul_precision("highest"),
             jax.numpy_dtype_promotion("standard"),
@@ -54,7 +56,7 @@ class JaxBackend(Backend):
             yield
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return partial(_jit(function), type(self)(jnp, None))
+        return partial(_jit(function), replace(self, device=None))
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         return jax.device_put(np.asarray(array, dtype), self.device)
@@ -69,7 +71,7 @@ class JaxBackend(Backend):
     def traced_step(
         self, x: Array, centers: Array, weights: Array | None, dtype: Any
     ) -> tuple[Array, Array]:
-        return traced_step(type(self)(jnp, None), x, centers, weights, dtype)
+        return traced_step(replace(self, device=None), x, centers, weights, dtype)
 
     def result_dtypes(self) -> tuple[Any, Any]:
         return jnp.result_type(float), jnp.result_type(int)
@@ -93,10 +95,10 @@ class JaxBackend(Backend):
     def amend(
         self, values: Array, mask: Array, function: Callable[[Array], Array], width: int
     ) -> Array:
-        def replace(values: Array, rows: Array, live: Array) -> Array:
+        def correct(values: Array, rows: Array, live: Array) -> Array:
             return values.at[rows].set(function(rows))
 
-        return self.fold(replace, values, mask, width)
+        return self.fold(correct, values, mask, width)
 
     def fold(
         self,
@@ -120,9 +122,10 @@ class JaxBackend(Backend):
     def transfer(
         self, tables: Sequence[Array], values: Sequence[Array], old: Array, new: Array
     ) -> list[Array]:
-        old = jnp.where(old < 0, tables[0].shape[1], old)
+        nowhere = len(tables[0])
+        old, new = (jnp.where((a < 0) | (old == new), nowhere, a) for a in (old, new))
         return [
-            table.at[:, new].add(value).at[:, old].add(-value, mode="drop")
+            table.at[new].add(value, mode="drop").at[old].add(-value, mode="drop")
             for table, value in zip(tables, values, strict=True)
         ]
 

@@ -21,7 +21,7 @@ def _extent(backend: Backend, x: Array) -> Array:
     xp = backend.xp
     size = xp.abs(x)
     # Not every `max` passes a NaN on.
-    largest = xp.max(xp.where(xp.isnan(size), xp.inf, size))
+    largest = xp.where(xp.any(xp.isnan(x)), xp.inf, xp.max(size))
     return xp.stack([largest, xp.min(xp.where(size > 0, size, xp.inf))])
 
 
@@ -40,7 +40,7 @@ class PortableKernels:
 
     def block_rows(self, n: int, d: int, k: int, threads: int) -> int:
         """Return the number of rows to put in a block."""
-        return max(2 * self.backend.chunk_entries, k)
+        return max(min(4 * self.backend.chunk_entries, 2**22), k)
 
     def extent(self, x: Array) -> tuple[float, float]:
         """Return the largest and the smallest nonzero size; infinity for a NaN."""
@@ -51,14 +51,19 @@ class PortableKernels:
 
     def prepare(self, frame: Frame, centers: Host) -> Any:
         """Put centres into the form that the other primitives take, for all blocks."""
-        values = centers.astype(np.float64), frame.origin, np.float64(frame.scale)
-        grids = frame.sum_grid, frame.weight_grid
-        return Centers(*map(self.backend.put, (*values, *grids)))
+        put = self.backend.put
+        as_they_are = 1 <= frame.scale <= 2.0**68 and not frame.origin.any()
+        scale = None if as_they_are else put(np.float64(frame.scale))
+        values, grids = centers.astype(np.float64), (frame.sum_grid, frame.weight_grid)
+        return Centers(put(values), put(frame.origin), scale, *map(put, grids))
 
     # Assign and accumulate
 
     def nearest(self, block: Block, centers: Any) -> Array:
-        """Return int32 labels, by direct float64 distance; ties go to the lower."""
+        """Return int32 labels, by direct float64 distance; ties go to the lower.
+
+        A row that is not finite gets the label -1.
+        """
         return self.backend.compiled(_assign.nearest)(block.x, centers)
 
     def step(self, block: Block, centers: Any, cache: Any) -> tuple[Totals, Any]:
@@ -74,7 +79,7 @@ class PortableKernels:
         """Return the labels of the last step; the next step may overwrite them."""
         return cache
 
-    def means(self, totals: Totals) -> Host:
+    def means(self, totals: Totals, d: int) -> Host:
         """Return each cluster's mean, rounded once to float64; NaN if it is empty."""
         with np.errstate(all="ignore"):
             return np.asarray(_exact.means(totals))
@@ -125,7 +130,7 @@ class PortableKernels:
         return self.potential(block, cache), cache
 
     def draw(self, block: Block, quantiles: Host, cache: Any) -> Host:
-        """Return the rows at sorted `quantiles`, below 1, of the running potential."""
+        """Return the rows at `quantiles`, all below 1, of the running potential."""
         draw = self.backend.compiled(_seeds.draw)
         return to_host(draw(block.weights, cache, self.backend.put(quantiles)))
 

@@ -45,15 +45,18 @@ def bundle_centers(centers: Host) -> tuple[Host, int]:
     k = len(centers)
     size = padded(-(-k // BUNDLES), GROUP)
     members = np.arange(padded(k, GROUP), dtype=np.int32)
-    nodes = [members[:k]]
-    while nodes:
-        node = nodes.pop()
-        sample = centers[node[:: len(node) // 32 + 1]]
-        column = np.argmax(sample.max(axis=0) - sample.min(axis=0))
-        node[:] = node[np.argsort(centers[node, column])]
-        if len(node) > size:
-            middle = padded(len(node), 2 * size) // 2
-            nodes += node[:middle], node[middle:]
+    # A few columns of a wide array find compact bundles about as well as all do.
+    columns = centers[:, :: centers.shape[1] // 32 + 1]
+    positions, starts = np.arange(k), np.zeros(1, np.int64)
+    while (lengths := np.diff(starts, append=k)).max() > size:
+        values = columns[members[:k]]
+        spans = np.maximum.reduceat(values, starts) - np.minimum.reduceat(
+            values, starts
+        )
+        keys = values[positions, spans.argmax(axis=1).repeat(lengths)]
+        members[:k] = members[np.lexsort((keys, starts.repeat(lengths)))]
+        middles = starts + -(-lengths // (2 * size)) * size
+        starts = np.union1d(starts, middles[lengths > size])
     return members, size
 
 

@@ -78,7 +78,13 @@ def _round_centers(centers: Host, k: int, rounded: Host, terms: Host) -> float:
 
 
 def pack(
-    centers: Coarse, x: Host, rows: Host, first: int, loader: Loader, tiles: Tiles, at: int
+    centers: Coarse,
+    x: Host,
+    rows: Host,
+    first: int,
+    loader: Loader,
+    tiles: Tiles,
+    at: int,
 ) -> None:
     tile, start, d = tiles.scratch, signed(LANES * LANES), x.shape[1]
     load_tile(x, rows, first, loader, tile, start, tile)

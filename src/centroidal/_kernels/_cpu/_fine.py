@@ -25,7 +25,13 @@ class Fine(NamedTuple):
 
 
 def pack(
-    centers: Fine, x: Host, rows: Host, first: int, loader: Loader, tiles: Tiles, at: int
+    centers: Fine,
+    x: Host,
+    rows: Host,
+    first: int,
+    loader: Loader,
+    tiles: Tiles,
+    at: int,
 ) -> None:
     load_tile(x, rows, first, loader, tiles.packed, at, tiles.scratch)
 

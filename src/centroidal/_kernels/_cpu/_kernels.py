@@ -35,7 +35,7 @@ class CpuKernels(PortableKernels):
         # A block must outlast its hand-over to a thread, and not delay Ctrl-C.
         per_thread = max(math.ceil(cycles / threads / 6e8), 2 if cycles > 2e7 else 1)
         per_thread = max(per_thread, math.ceil(n / threads / LARGEST_BLOCK))
-        count = min(threads * per_thread, max(int(cycles / 4e5), 1))
+        count = min(threads * per_thread, max(int(cycles / 1.2e6), 1))
         return min(padded(math.ceil(n / count), TILE), LARGEST_BLOCK)
 
     def extent(self, x: Array) -> tuple[float, float]:
@@ -57,21 +57,19 @@ class CpuKernels(PortableKernels):
             cache = Labeller(block.x, centers, reused=True)
         else:
             cache.follow(block.x, centers)
-        sums, sizes = _sums.new_table(k, d, layout.frame)
+        sums, sizes = _sums.new_table(n, k, d, layout.frame)
         labels, _, order, *_ = cache.proofs
         route = order, cache.counted, labels, *cache.screened, np.empty(n, np.int32)
         _sums.accumulate(block.x, _weights(block), *route, *layout.grids, sums, sizes)
-        return Totals(sums[..., :d].swapaxes(0, 1), sizes[:k].T, sizes[k]), cache
+        return Totals(sums, sizes[: k + 1]), cache
 
     def labels(self, cache: Labeller) -> Array:
         return cache.labels()
 
-    def means(self, totals: Totals) -> Host:
-        out = np.zeros(totals.sums.shape[1:])
-        sums = np.ascontiguousarray(totals.sums.swapaxes(0, 1))
-        sizes = np.ascontiguousarray(totals.weights.T)
-        _sums.means(sums, sizes, np.empty(out.shape[1]), out)
-        return out
+    def means(self, totals: Totals, d: int) -> Host:
+        out = np.zeros((len(totals.sums) + 1, d))
+        _sums.means(*totals, out)
+        return out[:-1]
 
     def distances(self, block: Block, centers: CpuCenters, labels: Array) -> Array:
         out = np.empty(len(labels))
@@ -88,7 +86,7 @@ class CpuKernels(PortableKernels):
         return cache.state.distances[: len(block.x)]
 
     def potential(self, block: Block, cache: Seeder) -> float:
-        return float(cache.state.potentials.sum())
+        return float(np.add.reduce(cache.state.potentials))
 
     def try_seeds(
         self, block: Block, seeds: CpuCenters, cache: Seeder
@@ -103,7 +101,8 @@ class CpuKernels(PortableKernels):
 
     def draw(self, block: Block, quantiles: Host, cache: Seeder) -> Host:
         rows = np.zeros(len(quantiles), np.int64)
-        _seeds.draw(_weights(block), quantiles, cache.state, len(block.x), rows)
+        edges = np.empty(len(cache.state.potentials) + 1)
+        _seeds.draw(_weights(block), quantiles, cache.state, len(block.x), edges, rows)
         return rows
 
     def narrow(

@@ -28,7 +28,7 @@ _NO_GAPS = np.empty((0, BUNDLES), np.float32)
 
 def coarse_helps(n: int, d: int, k: int, *, reused: bool) -> bool:
     """Rounding a tile pays through many centres, or through many passes."""
-    return NARROW < d <= WIDEST and n >= 512 and (k >= 32 or (reused and d >= 12))
+    return NARROW < d <= WIDEST and n * d >= 2**15 and (k >= 32 or (reused and d >= 12))
 
 
 def new_tiles(kind: type[Coarse | Fine], d: int, kept_rows: int = 0) -> Tiles:
@@ -83,6 +83,9 @@ class Labeller:
             self._sort(centers)
             self._label(x, centers, _ALL_TILES[:n_tiles], _NO_PLACES, True)
             return
+        if n * (d + 4) * centers.k < 2**17:  # Faster than to consult the bounds.
+            self._label(x, centers, _ALL_TILES[:n_tiles], _NO_PLACES, False)
+            return
         lists = np.empty((2, n), np.int32)
         limit = self._most_loose(d, centers.k)
         n_whole, n_loose, n_far = _bounds.erode(
@@ -129,13 +132,12 @@ class Labeller:
         tiles = self._kept
         if tiles is None:
             n_tiles = padded(n, TILE) // TILE
-            keep = (
-                self.counted.size and not self._will_sort and len(whole) > n_tiles / 2
-            )
+            keep = self.counted.size > 0 and not self._will_sort
+            keep = keep and len(whole) > n_tiles / 2
             if keep and can_keep(type(first), d, centers):
                 whole, loose = _ALL_TILES[:n_tiles], _NO_PLACES
                 tiles = new_tiles(type(first), d, n)
-                self._kept = tiles._replace(filled=True)
+                self._kept = Tiles(*tiles[:-1], filled=True)
             else:
                 tiles = new_tiles(type(first), d)
 

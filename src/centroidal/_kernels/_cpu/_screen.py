@@ -6,7 +6,7 @@ units, on how much farther any other centre is. A positive margin proves the lab
 `Coarse` and `Fine` centres each come with the six functions that are chosen below.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -194,4 +194,4 @@ def decide(
         for center in range(1, k):
             if distances[center] < best:
                 label, best = center, distances[center]
-        proofs.labels[place] = label
+        proofs.labels[place] = label if best < np.inf else -1

@@ -135,19 +135,23 @@ def keep_seed(
 
 
 @kernel
-def draw(weights: Host, quantiles: Host, cache: SeedState, n: int, out: Host) -> None:
-    """Find the rows at sorted `quantiles` of the running potential."""
-    potentials = cache.potentials
-    total = 0.0
-    for potential in potentials:
-        total += potential
-    slot, before = 0, 0.0
+def draw(
+    weights: Host, quantiles: Host, cache: SeedState, n: int, edges: Host, out: Host
+) -> None:
+    """Find the rows at `quantiles` of the running potential."""
+    count = cache.potentials.size
+    edges[0] = 0.0
+    for slot in range(count):
+        edges[slot + 1] = edges[slot] + cache.potentials[slot]
     for index in range(quantiles.size):
-        target = quantiles[index] * total
-        while slot + 1 < potentials.size and before + potentials[slot] <= target:
-            before += potentials[slot]
-            slot += 1
-        running = before
+        target = quantiles[index] * edges[count]
+        slot, beyond = 0, count
+        while beyond - slot > 1:
+            middle = (slot + beyond) // 2
+            slot, beyond = (
+                (middle, beyond) if edges[middle] <= target else (slot, middle)
+            )
+        running = edges[slot]
         for row in range(slot * TILE, min((slot + 1) * TILE, n)):
             mass = cache.distances[row] * (weights[row] if weights.size else 1.0)
             if mass > 0:
@@ -178,14 +182,14 @@ class Seeder:
         (n, d), count = x.shape, len(seeds.fine.values)
         if len(self.state.marks) < count:
             marks = np.empty((count, len(self.state.potentials)), np.int64)
-            self.state = self.state._replace(marks=marks)
+            self.state = SeedState(*self.state[:-1], marks)
         tiles = self._kept
         if tiles is None:
             self._use_coarse &= coarse_helps(n, d, count, reused=True)
             kind = Coarse if self._use_coarse else Fine
             keep = can_keep(kind, d, seeds)
             tiles = new_tiles(kind, d, n if keep else 0)
-            self._kept = tiles._replace(filled=keep)
+            self._kept = Tiles(*tiles[:-1], filled=keep)
         screened = seeds.coarse if self._use_coarse else seeds.fine
         gains = np.zeros(seeds.k)
         data = seeds.layout.loader, tiles, ALL_ROWS[:n], weights, seeds.values

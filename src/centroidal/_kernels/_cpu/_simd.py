@@ -151,7 +151,9 @@ def load_first(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> 
                 builder.store(builder.load(address, align=1), result)
             with part:
                 lanes = _constant(_INDEX, range(kind.count))
-                mask = builder.icmp_signed("<", lanes, _broadcast(builder, limit, kind.count))
+                mask = builder.icmp_signed(
+                    "<", lanes, _broadcast(builder, limit, kind.count)
+                )
                 name = f"llvm.masked.load.{_mangle(kind)}.p0"
                 some = _call(builder, name, kind, address, _INDEX(1), mask, kind(None))
                 builder.store(some, result)
@@ -180,7 +182,9 @@ def gather(typing: Any, array: Any, offsets: Any) -> Any:
         steps = builder.sext(args[1], ir.VectorType(word, lanes))
         steps = builder.mul(steps, _constant(word, [array.dtype.bitwidth // 8] * lanes))
         addresses = builder.inttoptr(
-            builder.add(_broadcast(builder, builder.ptrtoint(data, word), lanes), steps),
+            builder.add(
+                _broadcast(builder, builder.ptrtoint(data, word), lanes), steps
+            ),
             ir.VectorType(data.type, lanes),
         )
         every = _constant(ir.IntType(1), [1] * kind.count)

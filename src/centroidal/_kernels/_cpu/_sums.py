@@ -34,11 +34,14 @@ def extent(x: Host, size: int) -> tuple[float, float]:
     return simd.greatest(largest), simd.least(smallest)
 
 
-def new_table(k: int, d: int, frame: Frame) -> tuple[Host, Host]:
+def new_table(n: int, k: int, d: int, frame: Frame) -> tuple[Host, Host]:
     """Allocate (k, parts, d or more) sums, and sizes with room for `accumulate`."""
     shape = k, len(frame.sum_grid), padded(d, _DOUBLES)
-    sums = aligned(2 * math.prod(shape)).view(np.float64).reshape(shape)
-    sums.fill(0)
+    if n < 4096:  # Too few rows to pay for alignment.
+        sums = np.zeros(shape)
+    else:
+        sums = aligned(2 * math.prod(shape)).view(np.float64).reshape(shape)
+        sums.fill(0)
     return sums, np.zeros((2 * k + 1, len(frame.weight_grid)))
 
 
@@ -135,9 +138,10 @@ def accumulate(
 
 
 @kernel
-def means(sums: Host, sizes: Host, errors: Host, out: Host) -> None:
-    """Fill (k, d) `out`, which starts at zero, from (k, parts, ...) totals."""
-    for center in range(out.shape[0]):
+def means(sums: Host, sizes: Host, out: Host) -> None:
+    """Fill (k + 1, d) `out`, which starts at zero; its last row is scratch."""
+    errors = out[len(sums)]
+    for center in range(len(sums)):
         size = size_error = 0.0
         for level in range(sizes.shape[1]):
             size, lost = _exact.two_sum(size, sizes[center, level])
