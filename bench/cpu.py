@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean, geometric_mean, median
 from typing import NamedTuple
 
+import limits
 import numpy as np
 import peers
 from samples import HEADLINE, SMALL, VARIED, Case
@@ -171,10 +172,10 @@ PEAKS = {}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)}; or all")
+    parser.add_argument("jobs", nargs="*", help=f"{', '.join(JOBS)}, limits or all")
     parser.add_argument("--full", action="store_true", help="go beyond five shapes")
     args = parser.parse_args()
-    names = list(JOBS) if args.jobs == ["all"] else args.jobs or ["lloyd"]
+    names = [*JOBS, "limits"] if args.jobs == ["all"] else args.jobs or ["lloyd"]
 
     PEAKS.update(measure_peaks())
     print(f"{platform.machine()}; OpenBLAS {peers.blas_kernels()}")
@@ -184,6 +185,9 @@ def main():
     with ct.config(kernels="cpu"):
         ct.kmeans([0, 1], 1)  # From here on, the tuned kernels count as loaded.
     for name in names:
+        if name == "limits":
+            limits.report()
+            continue
         title, job, cases, more = JOBS[name]
         report(title, [job(case) for case in cases + more * args.full])
 

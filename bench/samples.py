@@ -88,7 +88,11 @@ VARIED = [
     Case(100_000, 64, 256, "heavy tails"),
     Case(546_560, 3, 64, "photographs"),
     Case(100_000, 192, 256, "photographs"),
+    Case(100_000, 5, 4096),
+    Case(100_000, 12, 2048),
     Case(10_000, 20, 8, dtype="float64"),
+    Case(5000, 512, 1000),
+    Case(2000, 1000, 10),
 ]
 SMALL = [
     Case(150, 2, 3, dtype="float64"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from oracles import distances, exact_means, nearest
+from scipy.spatial.distance import cdist
 
 import centroidal as ct
 
@@ -111,6 +112,20 @@ def test_threads_and_kernels_change_no_bit(rng, d, dtype, weighted):
         np.testing.assert_array_equal(fit.labels, fits[0].labels)
         np.testing.assert_array_equal(fit.sizes, fits[0].sizes)
     assert fits[0].inertia == fits[1].inertia == fits[2].inertia
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(60_000, 2, 1500), (30_000, 6, 700), (20_000, 40, 100)]
+)
+def test_bounds_never_hide_a_change_of_label(rng, n, d, k):
+    x = rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + rng.normal(0, 0.1, (n, d))
+    with ct.config(kernels="cpu"):
+        fit = ct.kmeans(x, k, init=range(k), max_iter=80)
+        centers = x[:k]
+        for _ in range(fit.n_iter):  # A single step has no bounds to rely on.
+            centers, _ = ct.lloyd_step(x, centers)
+    np.testing.assert_array_equal(fit.centers, centers)
+    np.testing.assert_array_equal(fit.labels, cdist(x, centers).argmin(axis=1))
 
 
 def test_the_order_of_the_rows_changes_no_bit(backend, rng):

@@ -5,9 +5,12 @@ import importlib
 import os
 import pkgutil
 import platform
+import shutil
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +19,7 @@ import numpy as np
 import pytest
 
 import centroidal as ct
+from centroidal._blocks._threads import run_tasks
 
 ROOT = Path(__file__).parent.parent
 
@@ -58,9 +62,9 @@ def test_a_large_job_takes_the_tuned_kernels_unless_told_otherwise():
     printed = script("""
         x = rng.normal(size=(500_000, 2))
         with ct.config(kernels="portable"), ct.config(threads=1):
-            ct.kmeans(x, 20, init="random", tol=0.5)
+            ct.kmeans(x, 40, max_iter=0)
         print("numba" in sys.modules)
-        ct.kmeans(x, 20, init="random", tol=0.5)
+        ct.kmeans(x, 40, max_iter=0)
         print("numba" in sys.modules)
     """)
     assert printed == ["False", "True"]
@@ -81,6 +85,43 @@ def test_fork_after_a_fit():
     assert printed == printed[:1] * 3
 
 
+def test_a_read_only_install(tmp_path):
+    # A file in a directory's place stops root too, as permissions would not.
+    shutil.copytree(
+        Path(ct.__file__).parent,
+        tmp_path / "centroidal",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    blocked = tmp_path / "centroidal" / "_kernels" / "_cpu" / "__pycache__"
+    blocked.touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    code = """
+        with ct.config(kernels="cpu"):
+            print(ct.__file__, *ct.lloyd_step([0, 2, 9], [[0], [8]])[0].flat)
+    """
+    file, *centers = script(code, PYTHONPATH=str(tmp_path), **places)
+    assert (Path(file).parents[1], centers) == (tmp_path, ["1.0", "9.0"])
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_ctrl_c_drops_the_waiting_blocks_and_leaves_the_threads_usable():
+    started = []
+
+    def task(index):
+        started.append(index)
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(task, 10_000, threads=2)
+    done = []
+    run_tasks(done.append, 100, threads=2)
+    time.sleep(0.5)
+    assert sorted(done) == list(range(100))
+    assert len(started) < 25
+
+
 def test_concurrent_callers(rng):
     x = rng.normal(size=(50_000, 16))
 
@@ -99,10 +140,12 @@ def test_concurrent_callers(rng):
 def test_narrower_vectors(tmp_path, cpu, features):
     env = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     tests = str(ROOT / "tests" / "test_properties.py")
-    options = "-p", "no:cacheprovider", "-k", "boundary or same_fit"
-    assert "2 passed" in python(
+    options = "-p", "no:cacheprovider", "-k", "boundary or same_fit or caches"
+    assert "3 passed" in python(
         "-m", "pytest", tests, *options, **env, NUMBA_CACHE_DIR=str(tmp_path)
     )
+    # Two variants under one name could corrupt the cache.
+    assert len(list(tmp_path.rglob("*.nbc"))) == len(list(tmp_path.rglob("*.nbi"))) > 0
 
 
 @pytest.mark.parametrize(

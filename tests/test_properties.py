@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from oracles import distances, exact_means, nearest
 
 import centroidal as ct
-from centroidal._blocks import Assignment, Rows
+from centroidal._blocks import Assignment, Job, Rows
 from centroidal._inference._path import path_set
 from centroidal._kernels._intervals import remove
 
@@ -106,7 +106,7 @@ def test_caches_follow_any_centres_and_may_be_lost(problem, kernels):
     x, weights, k, rng = problem
     centers = x[rng.integers(len(x), size=k)].astype(np.float64)
     with ct.config(kernels=kernels, threads=5):
-        rows = Rows(x, weights, k=k, passes=1)
+        rows = Rows(x, weights, job=Job(k, 1))
     kept = Assignment(rows)
     for _ in range(10):
         movers = rng.random((k, 1)) < rng.choice([0.1, 1])
@@ -131,7 +131,7 @@ def test_both_kernels_find_the_same_set(problem):
     means = exact_means(x, fit.labels, fit.centers).astype(np.float64)
     line = 0, 1, fit.sizes, means[0] - means[1]
     tuned, portable = on_both_kernels(
-        lambda: path_set(Rows(x, k=k, passes=1), fit, *line)
+        lambda: path_set(Rows(x, job=Job(k, 1)), fit, *line)
     )
     np.testing.assert_array_equal(tuned.allowed, portable.allowed)
     assert tuned.tied == portable.tied

@@ -34,7 +34,7 @@ def to_host(x: Array) -> Host:
 
 def is_floating(x: Array) -> bool:
     if isinstance(x, np.ndarray):
-        return x.dtype.kind == "f"
+        return bool(x.dtype.kind == "f")
     return bool(namespace(x).isdtype(x.dtype, "real floating"))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ._arrays import Array, as_matrix
 from ._blocks import Assignment
 from ._checks import check_integer, check_real
-from ._clustering import check_k, kmeans, lloyd, load_rows
+from ._clustering import check_init, check_k, kmeans, lloyd, load_rows
 from ._inference import compare_clusters, invert
 from ._quadrature import integrate, quadrature
 from ._r_random import r_sample
@@ -138,7 +138,7 @@ def kmeans_estimation(
     X = as_matrix("X", X)
     first = _starting_rows(X, k, seed)
     iter_max = check_integer("iter_max", iter_max, low=1)
-    rows = load_rows(X, None, k, iter_max)
+    rows = load_rows(X, None, k, check_init(first, X, k), iter_max)
     assignment = Assignment(rows)
     cluster, centers, objective = [], [], []
     for step in lloyd(assignment, rows.take(first), iter_max):

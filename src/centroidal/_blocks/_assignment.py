@@ -48,7 +48,8 @@ class Assignment:
 
     def empty_clusters(self) -> Host:
         sizes = self._totals.weights[:-1].dot(self._every_part)
-        return np.logical_not(sizes).nonzero()[0]
+        empty: Host = np.logical_not(sizes).nonzero()[0]
+        return empty
 
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""

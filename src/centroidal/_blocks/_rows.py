@@ -9,9 +9,9 @@ import numpy as np
 
 from .._arrays import Array, Host, check_finite, is_floating, to_host
 from .._kernels import Backend, Block, Frame, backend_of, summation_grid
-from ._select import select_kernels
+from ._select import Job, select_kernels
 from ._threads import run_tasks, thread_count
-from ._weights import NEGLIGIBLE, check_weights
+from ._weights import Weights, check_weights
 
 T = TypeVar("T")
 
@@ -53,8 +53,8 @@ class Rows:
     ----------
     x, weights
         From `as_matrix` and `as_weights`.
-    k, passes
-        The job, as a number of centres and of assignments. They affect speed alone.
+    job
+        The work to come. It affects speed alone.
     centers
         Given if the rows are only to be labelled. That reads them once, and checks
         their values on the way.
@@ -65,8 +65,7 @@ class Rows:
         x: Array,
         weights: Array | None = None,
         *,
-        k: int,
-        passes: float,
+        job: Job,
         centers: Host | None = None,
     ) -> None:
         self.source = x
@@ -77,13 +76,11 @@ class Rows:
         self.device_dtype = getattr(backend.xp, self.dtype.__name__)
         self.widest_dtype, self.index_dtype = backend.result_dtypes()
         self._may_round = self.dtype is np.float32 and not is_floating(x)
-        self.kernels = select_kernels(backend, self.n, self.d, k, passes)
+        self.kernels = select_kernels(backend, self.n, self.d, job)
         self._threads = thread_count() if self.kernels.threaded else 1
-        size = self.kernels.block_rows(self.n, self.d, k, self._threads)
-        self.slices = [slice(i, min(i + size, self.n)) for i in range(0, self.n, size)]
-
         with backend.scope():
-            spare_bytes = self._cut_into_blocks(weights)
+            self.weights = None if weights is None else check_weights(backend, weights)
+            spare_bytes = self._cut_into_blocks(job.k)
             if centers is None or self._may_round:
                 self.largest, self.smallest = self._survey()
                 origin = self._choose_origin()
@@ -92,29 +89,31 @@ class Rows:
                 origin = centers.mean(axis=0, dtype=np.float64)
             self.frame = self._make_frame(origin, spare_bytes / self.n)
         # Each thread holds a table of sums while it works.
-        table_bytes = 8 * k * (self.d + 8) * len(self.frame.sum_grid)
+        table_bytes = 8 * job.k * (self.d + 8) * len(self.frame.sum_grid)
         room = _ALLOWANCE + self.n * self.d // 2
         self._threads = max(min(self._threads, room // table_bytes), 1)
 
-    def _cut_into_blocks(self, weights: Array | None) -> int:
+    def _cut_into_blocks(self, k: int) -> int:
         """Return the bytes left for caches."""
-        backend, x, entries = self.backend, self.source, self.n * self.d
-        self.weights = None if weights is None else check_weights(backend, weights)
-        spare = _ALLOWANCE + entries * _bytes_per_entry(backend, x)
+        backend, x, n = self.backend, self.source, self.n
+        size = self.kernels.block_rows(n, self.d, k, self._threads)
+        spare = _ALLOWANCE + n * self.d * _bytes_per_entry(backend, x)
+        row_bytes = self.d * np.dtype(self.dtype).itemsize
         if not backend.is_ready(x, self.device_dtype):
-            spare -= entries * np.dtype(self.dtype).itemsize
-        # Small integers would take many times their size: convert them on each use.
+            spare -= n * row_bytes
+        if spare < 0:
+            # Small integers would take many times their size: convert on each use.
+            size = min(size, max(2**26 // (self._threads * row_bytes), 1))
+        self.slices = [slice(i, min(i + size, n)) for i in range(0, n, size)]
+        parts = [x[rows, :] for rows in self.slices] if size < n else [x]
+        self._blocks, self._converted = [Block(part, None) for part in parts], False
+
+        def settle(block: Block, part: Array, rows: slice) -> Block:
+            weights = self.weights and self.weights.for_fit(backend, rows)
+            return Block(part if spare < 0 else block.x, weights)
+
+        self._blocks = self.map(settle, parts, self.slices)
         self._converted = spare >= 0
-        self._blocks = []
-        for rows in self.slices:
-            part, scaled = x if len(self.slices) == 1 else x[rows, :], None
-            if self._converted:
-                part = backend.convert(part, self.device_dtype)
-            if self.weights is not None:
-                scaled = self.weights.scaled(backend, rows)
-                scaled = backend.xp.where(scaled < NEGLIGIBLE, 0.0, scaled)
-                scaled = backend.convert(scaled, scaled.dtype)
-            self._blocks.append(Block(part, scaled))
         return spare
 
     def _survey(self) -> tuple[float, float]:
@@ -160,6 +159,7 @@ class Rows:
             # A weighted value is summed as up to four exact products.
             finest_weight, n_terms = min(e[1] for e in extents) * 2.0**-53, 4 * self.n
         return Frame(
+            self.n,
             np.minimum(np.maximum(origin, -limit), limit).astype(self.dtype),
             2.0**exponent,
             summation_grid(self.largest, finest * finest_weight, n_terms),
@@ -241,10 +241,10 @@ class Rows:
         if self.weights is None:
             return indices
         with self.backend.scope():
-            few = self.weights._replace(
-                values=self.backend.take(self.weights.values, indices)
+            few = Weights(
+                self.backend.take(self.weights.values, indices), self.weights.scale
             )
-            counts = to_host(few.scaled(self.backend, slice(None)) >= NEGLIGIBLE)
+            counts = to_host(few.for_fit(self.backend, slice(None)) > 0)
         return indices[counts]
 
     def split(self, values: Array) -> list[Array]:

@@ -1,5 +1,7 @@
 """The one place that chooses kernels."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._config import settings
@@ -11,10 +13,23 @@ _LOADING_SECONDS = 0.5
 _seconds_requested = 0.0
 
 
-def select_kernels(
-    backend: Backend, n: int, d: int, k: int, passes: float
-) -> PortableKernels:
-    """Choose kernels for about `passes` assignments of (n, d) rows to k centres.
+class Job(NamedTuple):
+    """An estimate of the work that a call will do."""
+
+    k: int
+    passes: float
+    """Assignments of all rows to `k` centres."""
+    seeds: int = 0
+    """Centres that k-means++ will choose."""
+
+    def portable_seconds(self, n: int, d: int) -> float:
+        per_pass = 2e5 + n * (20 + 2 * d + self.k * (0.5 + d / 50))
+        per_seed = 2e5 + n * (40 + 3 * d)
+        return (self.passes * per_pass + self.seeds * per_seed) * 1e-9
+
+
+def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernels:
+    """Choose the kernels for a job on (n, d) rows.
 
     NumPy jobs run portably until, together, they would have paid for loading the
     tuned kernels. So one small job never waits, and a loop of them is still fast.
@@ -23,8 +38,7 @@ def select_kernels(
     choice = settings.get().kernels
     if choice == "portable" or backend.xp is not np:
         return PortableKernels(backend)
-    nanoseconds = 2e5 + n * (20 + 2 * d + k * (0.5 + d / 50))
-    _seconds_requested += passes * nanoseconds * 1e-9
+    _seconds_requested += job.portable_seconds(n, d)
     if choice == "auto" and _seconds_requested < _LOADING_SECONDS:
         return PortableKernels(backend)
     from .._kernels._cpu import CpuKernels

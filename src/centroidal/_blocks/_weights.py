@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array, check_finite, to_host
 from .._kernels import Backend
 
-NEGLIGIBLE = 2.0**-128
+_NEGLIGIBLE = 2.0**-128
 """In a fit, a weight below about this share of the largest counts as zero."""
 
 
@@ -21,6 +21,11 @@ class Weights(NamedTuple):
 
     def scaled(self, backend: Backend, rows: slice) -> Array:
         return backend.xp.astype(self.values[rows], backend.xp.float64) * self.scale
+
+    def for_fit(self, backend: Backend, rows: slice) -> Array:
+        scaled = self.scaled(backend, rows)
+        counted = backend.xp.where(scaled < _NEGLIGIBLE, 0.0, scaled)
+        return backend.convert(counted, counted.dtype)
 
 
 def check_weights(backend: Backend, values: Array) -> Weights:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host, as_matrix, as_weights
-from .._blocks import Assignment, Rows
+from .._blocks import Assignment, Job, Rows
 from .._checks import check_integer, check_real, check_rng
 from ._lloyd import Step, lloyd
 from ._result import KMeansResult, Recipe, signature
@@ -34,11 +34,14 @@ def check_k(k: Any, n: int) -> int:
     return count
 
 
-def load_rows(x: Array, weights: Any, k: int, max_iter: int, n_init: int = 1) -> Rows:
+def load_rows(
+    x: Array, weights: Any, k: int, start: Start, max_iter: int, n_init: int = 1
+) -> Rows:
     """Check the values of data that is to be clustered."""
     # Larger samples tend to need more updates.
-    passes = n_init * (min(max_iter, 10 + x.shape[0] ** 0.5 / 2) + 2)
-    rows = Rows(x, as_weights(weights, x), k=k, passes=passes)
+    passes = min(max_iter, 10 + x.shape[0] ** 0.5 / 2) + 2
+    seeds = k if start.is_random and start.recipe.init == "k-means++" else 0
+    rows = Rows(x, as_weights(weights, x), job=Job(k, n_init * passes, n_init * seeds))
     check_enough_rows(rows, k)
     return rows
 
@@ -151,7 +154,7 @@ def kmeans(
     share = "a share of the total weight, at least 0 and below 1"
     tol = check_real("tol", tol, lambda value: 0 <= value < 1, share)
     rng = check_rng(rng)
-    rows = load_rows(x, weights, k, max_iter, n_init)
+    rows = load_rows(x, weights, k, start, max_iter, n_init)
 
     best = _outcome(run_once(rows, k, start, max_iter, tol, rng))
     for _ in range(n_init - 1):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .._arrays import Array, as_matrix, check_same_place, is_array, to_host
-from .._blocks import Rows
+from .._blocks import Job, Rows
 from .._kernels import backend_of
 
 
@@ -79,4 +79,4 @@ class KMeansResult:
                 f"columns. Pass a single row with shape (1, {d})."
             )
         centers = to_host(self.centers)
-        return Rows(x, k=k, passes=1, centers=centers).nearest(centers)
+        return Rows(x, job=Job(k, 1), centers=centers).nearest(centers)

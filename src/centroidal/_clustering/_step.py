@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._arrays import Array, as_matrix, as_weights, is_array
-from .._blocks import Assignment, Rows, float_dtype
+from .._blocks import Assignment, Job, Rows, float_dtype
 from .._kernels import backend_of
 from ._start import check_centers, read_centers
 
@@ -47,7 +47,7 @@ def lloyd_step(
     if backend.is_traced(x, centers, weights):
         return backend.traced_step(x, centers, weights, float_dtype(backend, x))
     before = read_centers("centers", centers)
-    rows = Rows(x, weights, k=len(before), passes=2)
+    rows = Rows(x, weights, job=Job(len(before), 2))
     assignment = Assignment(rows)
     assignment.step(before)
     means = assignment.means()

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .._arrays import Array, as_matrix, check_same_place
-from .._blocks import Rows
+from .._blocks import Job, Rows
 from .._checks import check_integer
 from .._clustering import KMeansResult, Recipe
 from ._chi import log_tail
@@ -149,7 +149,7 @@ def compare_clusters(
             'Pass condition="path".'
         )
 
-    rows = Rows(x, k=k, passes=10 * (fit._recipe.n_updates + 1))
+    rows = Rows(x, job=Job(k, 10 * (fit._recipe.n_updates + 1)))
     final = check_data(rows, fit)
     means, sizes = final.means(), final.sizes()
     del final

@@ -25,7 +25,7 @@ def _chance_of_a_tie(xp: Namespace, values: Array) -> float:
     ordered, n = xp.sort(values, stable=False), values.shape[0]
     counts = xp.searchsorted(ordered, ordered, side="right")
     counts = counts - xp.searchsorted(ordered, ordered)
-    return (float(xp.sum(xp.astype(counts, xp.float64))) - n) / (n * (n - 1))
+    return float(xp.sum(xp.astype(counts, xp.float64)) - n) / float(n * (n - 1))
 
 
 def _typical_step(xp: Namespace, values: Array) -> float:

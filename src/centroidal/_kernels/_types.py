@@ -17,6 +17,7 @@ class Block(NamedTuple):
 class Frame(NamedTuple):
     """What the kernels know about the data as a whole."""
 
+    n_rows: int
     origin: Host
     """(d,) in the data's dtype: a point amid the rows. It affects speed alone."""
     scale: float

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .._arrays import Array, as_matrix, as_weights
-from .._blocks import Rows
+from .._blocks import Job, Rows
 from .._checks import check_rng
 from ._integrand import Integrand, check_callable, evaluate
 from ._moments import RunningMean
@@ -129,7 +129,7 @@ def integrate(
         )
     check_rng(rng)
     x = as_matrix("x", x)
-    rows = Rows(x, as_weights(weights, x), k=1, passes=0)
+    rows = Rows(x, as_weights(weights, x), job=Job(1, 0))
     running = _mean_over_all_rows(f, rows, vectorized)
 
     xp, real = rows.backend.xp, rows.widest_dtype

@@ -102,7 +102,7 @@ def quadrature(
     start = check_init(init, x, k)
     max_iter = 300 if max_iter is None else check_integer("max_iter", max_iter, low=0)
     rng = check_rng(rng)
-    rows = load_rows(x, weights, k, max_iter)
+    rows = load_rows(x, weights, k, start, max_iter)
     assignment = run_once(rows, k, start, max_iter, 0.0, rng).assignment
     sizes = assignment.sizes()
     # Ending on an update keeps the sample's mean, however the loop stopped.

@@ -17,8 +17,8 @@ from ._compile import inline, kernel
 from ._simd import TILE, unsigned
 from ._tiles import FARTHEST, GROUP, list_rows, padded, row_distance
 
-BUNDLES = 64
-"""The most bundles: a set of them is one integer."""
+WORD = 64
+"""Bundles are handled this many at a time."""
 
 _ROUND_DOWN = 1 - 2.0**-22
 
@@ -35,15 +35,15 @@ class Proofs(NamedTuple):
     """The centres, one bundle after another, padded to whole groups."""
     bundle_size: int
     gaps: Host
-    """(tiles, BUNDLES); no rows, if all centres are one bundle."""
+    """(tiles, bundles), padded with infinity to whole words; empty for one bundle."""
     drifts: Host
-    """How far each bundle's centres moved last."""
+    """How far each bundle's centres moved last; padded with -1."""
 
 
-def bundle_centers(centers: Host) -> tuple[Host, int]:
+def bundle_centers(centers: Host, most: int) -> tuple[Host, int]:
     """Order centres like the leaves of a k-d tree; return them and the bundle size."""
     k = len(centers)
-    size = padded(-(-k // BUNDLES), GROUP)
+    size = padded(-(-k // most), GROUP)
     members = np.arange(padded(k, GROUP), dtype=np.int32)
     # A few columns of a wide array find compact bundles about as well as all do.
     columns = centers[:, :: centers.shape[1] // 32 + 1]
@@ -103,6 +103,33 @@ def _bundle_drifts(moves: Host, proofs: Proofs) -> float:
     return largest + runner_up
 
 
+@inline
+def _erode_gaps(proofs: Proofs, slot: int) -> tuple[float, float, int]:
+    """Lower one tile's gaps.
+
+    Return the most that a margin can lose to the bundles left with no gap, the least
+    gap to the others, and the number with none.
+    """
+    gaps, drifts = proofs.gaps[slot], proofs.drifts
+    # Only a bundle with no gap can hold a row's own centre.
+    most = near_most = simd.full(np.float32(0), WORD)
+    for word in range(0, gaps.size, WORD):
+        drift = simd.maximum(simd.load(drifts, word, WORD), most)
+        most = simd.where(simd.load(gaps, word, WORD) <= 0, drift, most)
+    own, n_near = simd.greatest(most), 0
+    least = simd.full(np.float32(FARTHEST), WORD)
+    for word in range(0, gaps.size, WORD):
+        drift = simd.load(drifts, word, WORD)
+        gap = (simd.load(gaps, word, WORD) - (drift + own)) * _ROUND_DOWN
+        gap = simd.where(drift < 0, np.inf, simd.maximum(gap, 0))
+        simd.store(gaps, word, gap)
+        near = gap <= 0
+        near_most = simd.where(near, simd.maximum(drift, near_most), near_most)
+        least = simd.where(near, least, simd.minimum(gap, least))
+        n_near += simd.count_bits(simd.bits(near, WORD))
+    return own + simd.greatest(near_most), simd.least(least), n_near
+
+
 @kernel
 def erode(
     moves: Host, proofs: Proofs, most_loose: int, out: Host
@@ -111,26 +138,17 @@ def erode(
 
     A tile with over `most_loose` rows in doubt is listed whole, in ``out[0]``; the
     places in other tiles go to ``out[1]``. Return the two counts, and the number of
-    positive gaps.
+    gaps that are used up.
     """
     loss, n = _bundle_drifts(moves, proofs), proofs.order.size
-    drifts = simd.load(proofs.drifts, 0, BUNDLES)
-    n_bundles = (proofs.members.size - 1) // proofs.bundle_size + 1
-    n_whole, n_loose, n_far = 0, simd.signed(0), 0
+    n_whole, n_loose, n_near = 0, simd.signed(0), 0
     for first in range(0, n, TILE):
         before = simd.load(proofs.margins, first, TILE)
         margin = before - loss
         if proofs.gaps.size:
-            gaps = simd.load(proofs.gaps, first // TILE * BUNDLES, BUNDLES)
-            # Only a bundle with no gap can hold a row's own centre.
-            own = simd.greatest(simd.where(gaps <= 0, drifts, 0))
-            gaps = simd.maximum((gaps - (drifts + own)) * _ROUND_DOWN, 0)
-            simd.store(proofs.gaps, first // TILE * BUNDLES, gaps)
-            near = gaps <= 0
-            local = before - (own + simd.greatest(simd.where(near, drifts, 0)))
-            local = simd.minimum(local, simd.least(simd.where(near, FARTHEST, gaps)))
-            margin = simd.maximum(margin, local)
-            n_far += n_bundles - simd.count_bits(simd.bits(near, n_bundles))
+            local_loss, least_gap, count = _erode_gaps(proofs, first // TILE)
+            margin = simd.maximum(margin, simd.minimum(before - local_loss, least_gap))
+            n_near += count
         simd.store(proofs.margins, first, margin * _ROUND_DOWN)
         unsure = simd.bits(margin <= 0, n - first)
         if simd.count_bits(unsure) > most_loose:
@@ -138,4 +156,4 @@ def erode(
             n_whole += 1
         else:
             n_loose = list_rows(unsure, first, out[1], n_loose)
-    return n_whole, n_loose, n_far
+    return n_whole, n_loose, n_near

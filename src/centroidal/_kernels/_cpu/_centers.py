@@ -6,12 +6,14 @@ import numpy as np
 
 from ..._arrays import Host
 from .._types import Frame
-from ._bounds import bundle_centers, measure_drifts
+from ._bounds import WORD, bundle_centers, measure_drifts
 from ._coarse import Coarse, round_centers
 from ._compile import kernel
 from ._fine import Fine
-from ._simd import LANES
+from ._simd import LANES, TILE
 from ._tiles import GROUP, Loader, padded
+
+_BYTES_FOR_GAPS = 2**25
 
 
 class Layout:
@@ -23,7 +25,10 @@ class Layout:
         offset = np.zeros(padded(len(self.origin), LANES), frame.origin.dtype)
         offset[: len(self.origin)] = self.origin * -frame.scale
         self.loader = Loader(offset.dtype.type(frame.scale), offset)
-        self.grids = [np.array([g, 1 / g]) for g in (frame.sum_grid, frame.weight_grid)]
+        self.grids = (
+            np.array([frame.sum_grid, 1 / frame.sum_grid]),
+            np.array([frame.weight_grid, 1 / frame.weight_grid]),
+        )
 
 
 class CpuCenters:
@@ -57,7 +62,8 @@ class CpuCenters:
 
     @cached_property
     def bundles(self) -> tuple[Host, int]:
-        return bundle_centers(self.values)
+        affordable = _BYTES_FOR_GAPS * TILE // (4 * self.layout.frame.n_rows)
+        return bundle_centers(self.values, min(max(affordable, WORD), 1024))
 
 
 @kernel

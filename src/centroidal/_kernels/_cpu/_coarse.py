@@ -30,7 +30,7 @@ class Coarse(NamedTuple):
     pairs: Host
     """(k, d / 2 or more): two columns to an entry."""
     terms: Host
-    """(2, k): -2 times the length of one integer step; squared lengths, rounded down."""
+    """(2, k): -2 times the length of an integer step; squared lengths, rounded down."""
     n_pairs: int
     error: float
     """The longest rounding error, in integer steps; infinite if unusable."""

@@ -41,7 +41,7 @@ def kernel(function: Function) -> Function:
     # different variants under one name at the same time corrupt Numba's cache,
     # which also overlooks changes to callees in other files.
     @cache
-    def variant(dtype: Any, kind: type) -> Any:
+    def variant(dtype: Any, kind: Any) -> Any:
         copy = FunctionType(function.__code__, function.__globals__)
         copy.__qualname__ = (
             f"{function.__name__}_{dtype}_{kind.__name__}_{_build_name()}"
@@ -53,7 +53,7 @@ def kernel(function: Function) -> Function:
 
     @wraps(function)
     def call(*args: Any) -> Any:
-        return variant(args[0].dtype, type(args[1]))(*args)
+        return variant(args[0].dtype, args[1].__class__)(*args)
 
     return cast(Function, call)
 

@@ -59,7 +59,8 @@ class CpuKernels(PortableKernels):
             cache.follow(block.x, centers)
         sums, sizes = _sums.new_table(n, k, d, layout.frame)
         labels, _, order, *_ = cache.proofs
-        route = order, cache.counted, labels, *cache.screened, np.empty(n, np.int32)
+        whole, loose = cache.screened
+        route = order, cache.counted, labels, whole, loose, np.empty(n, np.int32)
         _sums.accumulate(block.x, _weights(block), *route, *layout.grids, sums, sizes)
         return Totals(sums, sizes[: k + 1]), cache
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..._arrays import Host
 from . import _bounds, _screen
-from ._bounds import BUNDLES, Proofs
+from ._bounds import WORD, Proofs
 from ._centers import CpuCenters
 from ._coarse import WIDEST, Coarse
 from ._fine import Fine
 from ._simd import LANES, TILE
-from ._tiles import FARTHEST, NARROW, Tiles, aligned, padded
+from ._tiles import NARROW, Tiles, aligned, padded
 
 LARGEST_BLOCK = 2**18
 ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
@@ -23,11 +23,11 @@ ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
 _ALL_TILES = np.arange(0, LARGEST_BLOCK, TILE, dtype=np.int32)
 _NO_PLACES = np.empty(0, np.int32)
 _NO_MINIMA = np.empty(0, np.float32)
-_NO_GAPS = np.empty((0, BUNDLES), np.float32)
+_NO_GAPS = np.empty((0, 0), np.float32)
 
 
 def coarse_helps(n: int, d: int, k: int, *, reused: bool) -> bool:
-    """Rounding a tile pays through many centres, or through many passes."""
+    """Tell whether rounding tiles will pay, through many centres or many passes."""
     return NARROW < d <= WIDEST and n * d >= 2**15 and (k >= 32 or (reused and d >= 12))
 
 
@@ -56,7 +56,7 @@ class Labeller:
             np.arange(count, dtype=np.int32),
             count,
             _NO_GAPS,
-            np.zeros(BUNDLES, np.float32),
+            np.zeros(1, np.float32),
         )
         self.counted = np.full(size if reused else 0, -1, np.int32)
         """By place, the cluster in whose totals each row is."""
@@ -88,17 +88,21 @@ class Labeller:
             return
         lists = np.empty((2, n), np.int32)
         limit = self._most_loose(d, centers.k)
-        n_whole, n_loose, n_far = _bounds.erode(
+        n_whole, n_loose, n_near = _bounds.erode(
             centers.drifts_from(self._centers), self.proofs, limit, lists
         )
-        renew = self.proofs.gaps.size > 0 and self._worth_renewing(d, n_far / n_tiles)
+        renew = self.proofs.gaps.size > 0 and self._worth_renewing(d, n_near / n_tiles)
         self._label(x, centers, lists[0, :n_whole], lists[1, :n_loose], renew)
 
-    def _worth_renewing(self, d: int, far_bundles: float) -> bool:
+    def _worth_renewing(self, d: int, near_bundles: float) -> bool:
         """Renew gaps if that is cheap or they help; otherwise ever more seldom."""
         size = self.proofs.bundle_size
-        helps = far_bundles > 0.25 * len(self.proofs.members) / size
-        return helps or size * d >= 256 or self._passes.bit_count() == 1
+        helps = near_bundles < 0.75 * len(self.proofs.members) / size
+        return (
+            helps
+            or size * d >= 384
+            or (self._passes & -self._passes) * 4 > self._passes
+        )
 
     def _most_loose(self, d: int, k: int) -> int:
         """Return how many rows of a tile are cheaper to pick out than the tile is."""
@@ -110,13 +114,15 @@ class Labeller:
         return min(int(TILE * (arithmetic + whole) / (arithmetic + loose)), TILE // 2)
 
     def _sort(self, centers: CpuCenters) -> None:
-        labels, margins, order, *_, drifts = self.proofs
+        labels, margins, order, *_ = self.proofs
         (members, size), n = centers.bundles, len(order)
         order = np.empty(n, np.int32)
         _bounds.sort_by_label(labels, members, np.zeros(len(members), np.int32), order)
         self.counted[:n] = self.counted.take(order)
-        gaps = np.zeros((padded(n, TILE) // TILE, BUNDLES), np.float32)
-        gaps[:, math.ceil(len(members) / size) :] = FARTHEST
+        count = math.ceil(len(members) / size)
+        gaps = np.zeros((padded(n, TILE) // TILE, padded(count, WORD)), np.float32)
+        drifts = np.zeros(gaps.shape[1], np.float32)
+        gaps[:, count:], drifts[count:] = np.inf, -1
         self.proofs = Proofs(labels, margins, order, members, size, gaps, drifts)
         self._will_sort = False
 
@@ -142,19 +148,19 @@ class Labeller:
                 tiles = new_tiles(type(first), d)
 
         loader, proofs = centers.layout.loader, self.proofs
-        minima = aligned(BUNDLES * TILE) if renew else _NO_MINIMA
-        out = np.empty((2, n), np.int32)
+        minima = aligned(proofs.drifts.size * TILE) if renew else _NO_MINIMA
+        out = np.empty(2 * n + proofs.drifts.size, np.int32)
         count = _screen.screen(
             x, first, loader, tiles, proofs, whole, loose, minima, out
         )
         if count and self._use_coarse:
             if count > 0.4 * n:
                 self._use_coarse, self._kept = False, None
-            work = new_tiles(Fine, d), proofs, _NO_PLACES, out[0, :count].copy()
+            work = new_tiles(Fine, d), proofs, _NO_PLACES, out[:count].copy()
             count = _screen.screen(x, centers.fine, loader, *work, _NO_MINIMA, out)
         if count:
             distances = np.empty(centers.columns.shape[1])
             _screen.decide(
-                x, out[0, :count], centers.columns, distances, centers.k, proofs
+                x, out[:count], centers.columns, distances, centers.k, proofs
             )
         self._passes, self._centers = self._passes + 1, centers.values

@@ -13,12 +13,21 @@ import numpy as np
 from ..._arrays import Host
 from . import _coarse, _fine
 from . import _simd as simd
-from ._bounds import BUNDLES, Proofs
+from ._bounds import WORD, Proofs
 from ._coarse import Coarse
 from ._compile import by_class, inline, kernel
 from ._fine import Fine
 from ._simd import TILE, signed, unsigned
-from ._tiles import FARTHEST, GROUP, Four, Lanes, Loader, Tiles, direct_distances
+from ._tiles import (
+    FARTHEST,
+    GROUP,
+    Four,
+    Lanes,
+    Loader,
+    Tiles,
+    direct_distances,
+    list_rows,
+)
 
 pack = by_class({Coarse: _coarse.pack, Fine: _fine.pack})
 """Load a tile, in the form that is scored."""
@@ -82,21 +91,62 @@ def _group(members: Host, first: int) -> Four:
 
 
 @inline
-def _bundles_to_score(proofs: Proofs, places: Host, start: int, stop: int) -> Any:
-    """Return a bit for each bundle that may matter to some of ``places[start:stop]``.
+def _choose_bundles(
+    proofs: Proofs, places: Host, start: int, stop: int, chosen: Host
+) -> tuple[int, float]:
+    """List the bundles that may matter to some of ``places[start:stop]``.
 
-    Return also the least gap to any of the others.
+    Return their number, and the least gap to any of the others.
     """
-    gaps, last = simd.full(np.float32(FARTHEST), BUNDLES), -1
-    for index in range(start, stop):
-        home = places[unsigned(index)] // TILE
-        if home != last:
-            gaps = simd.minimum(simd.load(proofs.gaps, home * BUNDLES, BUNDLES), gaps)
-            last = home
-    # A gap that will soon be used up is worth measuring again now.
-    near = gaps <= simd.load(proofs.drifts, 0, BUNDLES)
-    count = (proofs.members.size - 1) // proofs.bundle_size + 1
-    return simd.bits(near, count), simd.least(simd.where(near, FARTHEST, gaps))
+    count, width = signed(0), proofs.gaps.shape[1]
+    skipped = simd.full(np.float32(FARTHEST), WORD)
+    for word in range(0, width, WORD):
+        gaps, last = simd.full(np.float32(FARTHEST), WORD), -1
+        for index in range(start, stop):
+            home = places[unsigned(index)] // TILE
+            if home != last:
+                own = simd.load(proofs.gaps, home * width + word, WORD)
+                gaps, last = simd.minimum(own, gaps), home
+        # A gap that will soon be used up is worth measuring again now.
+        near = gaps <= simd.load(proofs.drifts, word, WORD)
+        count = list_rows(simd.bits(near, WORD), word, chosen, count)
+        skipped = simd.where(near, skipped, simd.minimum(gaps, skipped))
+    return count, simd.least(skipped)
+
+
+@inline
+def _score_bundles(
+    centers: Any,
+    packed: Host,
+    at: int,
+    error: Lanes,
+    proofs: Proofs,
+    chosen: Host,
+    minima: Host,
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return a tile's two lowest scores, and the label of the lowest.
+
+    Unless it is empty, `minima` receives the lowest score in each bundle.
+    """
+    members, size = proofs.members, proofs.bundle_size
+    best = simd.full(np.float32(np.inf), TILE)
+    second = simd.full(np.float32(FARTHEST), TILE)
+    label = simd.full(np.int32(0), TILE)
+    for index in range(chosen.size):
+        start = chosen[index] * size
+        for member in range(start, min(start + size, members.size), GROUP):
+            group = _group(members, member)
+            p, q, r, s = scores(centers, packed, at, error, group)
+            if minima.size:
+                low = simd.minimum(simd.minimum(p, q), simd.minimum(r, s))
+                if member > start:
+                    low = simd.minimum(low, simd.load(minima, index * TILE, TILE))
+                simd.store(minima, index * TILE, low)
+            best, second, label = _rank(best, second, label, p, group[0])
+            best, second, label = _rank(best, second, label, q, group[1])
+            best, second, label = _rank(best, second, label, r, group[2])
+            best, second, label = _rank(best, second, label, s, group[3])
+    return best, second, label
 
 
 @kernel
@@ -113,16 +163,18 @@ def screen(
 ) -> int:
     """Screen the tiles that start at the places `whole`, and the places `loose`.
 
-    List the places left in doubt in ``out[0]``, and return their number. If `minima`
-    has room for a tile for each bundle, renew the whole tiles' gaps.
+    List the places left in doubt at the start of `out`, and return their number;
+    `out` has room for twice the rows, and all bundles. If `minima` has room for a
+    tile for each bundle, renew the whole tiles' gaps.
     """
-    labels, margins, order, members, size, gaps, _ = proofs
+    labels, margins, order, _, _, gaps, _ = proofs
     n, d = x.shape
-    doubtful, loose_rows = out[0], out[1, : loose.size]
+    loose_rows, chosen = out[n : n + loose.size], out[2 * n :]
     for index in range(loose.size):
-        loose_rows[index] = order[unsigned(loose[index])] if gaps.size else loose[index]
+        place = loose[index]
+        loose_rows[index] = order[unsigned(place)] if gaps.size else place
 
-    count = 0
+    count, chosen[0] = 0, 0
     for job in range(whole.size + (loose.size + TILE - 1) // TILE):
         is_whole = job < whole.size
         first = whole[job] if is_whole else (job - whole.size) * TILE
@@ -131,40 +183,24 @@ def screen(
         at = open_tile(x, centers, loader, tiles, rows, first, is_whole)
         if tiles.filled and job + 1 < whole.size:
             prefetch_tile(tiles, whole[job + 1])
-        error = errors(centers, tiles.packed, at, d)
-        chosen, least_skipped = 1, np.float32(FARTHEST)
+        n_chosen, least_skipped = 1, FARTHEST
         if gaps.size:
             start, stop = (job, job + 1) if is_whole else (first, first + lanes)
             places = whole if is_whole else loose
-            chosen, least_skipped = _bundles_to_score(proofs, places, start, stop)
-        renew = is_whole and minima.size > 0
-
-        best = simd.full(np.float32(np.inf), TILE)
-        second = simd.full(np.float32(FARTHEST), TILE)
-        label, waiting = simd.full(np.int32(0), TILE), chosen
-        while waiting:
-            bundle, waiting = simd.lowest_bit(waiting), waiting & (waiting - 1)
-            low = simd.full(np.float32(FARTHEST), TILE)
-            end = min((bundle + 1) * size, members.size)
-            for member in range(bundle * size, end, GROUP):
-                group = _group(members, member)
-                p, q, r, s = scores(centers, tiles.packed, at, error, group)
-                best, second, label = _rank(best, second, label, p, group[0])
-                best, second, label = _rank(best, second, label, q, group[1])
-                best, second, label = _rank(best, second, label, r, group[2])
-                best, second, label = _rank(best, second, label, s, group[3])
-                if renew:
-                    low = simd.minimum(simd.minimum(p, q), low)
-                    low = simd.minimum(simd.minimum(r, s), low)
-                    simd.store(minima, bundle * TILE, low)
-
-        nearest = upper(centers, error, best, label)
-        while renew and chosen:
-            bundle, chosen = simd.lowest_bit(chosen), chosen & (chosen - 1)
-            gap = (
-                lower(centers, error, simd.load(minima, bundle * TILE, TILE)) - nearest
+            n_chosen, least_skipped = _choose_bundles(
+                proofs, places, start, stop, chosen
             )
-            gaps[first // TILE, bundle] = simd.least(simd.maximum(gap, 0))
+        lows = minima[: n_chosen * TILE * is_whole]
+
+        error = errors(centers, tiles.packed, at, d)
+        best, second, label = _score_bundles(
+            centers, tiles.packed, at, error, proofs, chosen[:n_chosen], lows
+        )
+        nearest = upper(centers, error, best, label)
+        for index in range(lows.size // TILE):
+            low = simd.minimum(simd.load(lows, index * TILE, TILE), FARTHEST)
+            gap = simd.maximum(lower(centers, error, low) - nearest, 0)
+            gaps[unsigned(first // TILE), unsigned(chosen[index])] = simd.least(gap)
         margin = simd.maximum(lower(centers, error, second) - nearest, 0)
         margin = simd.minimum(margin, least_skipped)
 
@@ -172,13 +208,12 @@ def screen(
         simd.store(labels, target, label)
         simd.store(margins, target, margin)
         for lane in range(signed(0) if is_whole else lanes):
-            place = unsigned(loose[unsigned(first + lane)])
-            labels[place] = labels[unsigned(target + lane)]
-            margins[place] = margins[unsigned(target + lane)]
+            labels[unsigned(loose[first + lane])] = labels[unsigned(target + lane)]
+            margins[unsigned(loose[first + lane])] = margins[unsigned(target + lane)]
         unsure = simd.bits(margin <= 0, lanes)
         while unsure:
             index, unsure = first + simd.lowest_bit(unsure), unsure & (unsure - 1)
-            doubtful[count] = index if is_whole else loose[index]
+            out[count] = index if is_whole else loose[index]
             count += 1
     return count
 
