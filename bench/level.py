@@ -17,17 +17,24 @@ class Null(NamedTuple):
     """The grid of each column, in its standard deviations; 0 for none."""
     dtype: str = "float64"
     offset: float = 0.0
+    rotated: bool = False
+
+    @property
+    def rotation(self):
+        square = np.random.default_rng(0).normal(size=(len(self.scales),) * 2)
+        return np.linalg.qr(square).Q if self.rotated else np.eye(len(square))
 
     def draw(self, rng):
         x = rng.normal(size=(self.n, len(self.scales)))
         steps = np.broadcast_to(self.steps, x.shape[1])
         grid = np.where(steps > 0, steps, 1)
         x = np.where(steps > 0, (x / grid).round() * grid, x)
-        return (x * self.scales + self.offset).astype(self.dtype)
+        return (x * self.scales @ self.rotation + self.offset).astype(self.dtype)
 
     @property
     def cov(self):
-        return np.diag(np.square(self.scales) * (1 + np.square(self.steps) / 12))
+        variances = np.square(self.scales) * (1 + np.square(self.steps) / 12)
+        return self.rotation.T * variances @ self.rotation
 
 
 NULLS = [
@@ -42,6 +49,10 @@ NULLS = [
     *(Null(1000, (1, 1), (step, 0)) for step in (0.25, 0.5, 1, 2)),
     *(Null(300, (scale, 1), (0.1, 0)) for scale in (2, 5, 30)),
     Null(1000, (1,) * 4, 1),
+    Null(1000, (1, 1, 0.3), (1, 1, 0)),
+    Null(1000, (1, 1, 0.1), (0.5, 0.5, 0)),
+    Null(300, (5, 1), (0.5, 0), rotated=True),
+    Null(300, (30, 1), (0.1, 0), rotated=True),
 ]
 
 
@@ -64,7 +75,7 @@ def simulate(runs, null):
     data = (
         f"{null.n} x {len(null.scales)}, {null.dtype} | {scales} | {null.steps or '-'}"
     )
-    return f"| {data} | {shares} |"
+    return f"| {data}{', rotated' * null.rotated} | {shares} |"
 
 
 if __name__ == "__main__":

@@ -137,3 +137,20 @@ def test_the_order_of_the_rows_changes_no_bit(backend, rng):
         backend.get(fit.centers), backend.get(shuffled.centers)
     )
     assert fit.inertia == shuffled.inertia
+
+
+@pytest.mark.parametrize("weight", [None, 0.1, 3.0])
+def test_means_that_lie_half_way_round_to_even(backend, rng, weight):
+    scales = 10.0 ** rng.integers(-12, 6, 400)
+    x, held = backend.pair(rng.normal(size=(6, 400)).round(1) * scales)
+    weights = None if weight is None else backend.put(np.full(6, weight))
+    centers, _ = ct.lloyd_step(x, x[:1, :], weights=weights)
+    expected = exact_means(held, np.zeros(6, int), held[:1])
+    np.testing.assert_array_equal(backend.get(centers), expected)
+
+
+def test_distances_and_centres_at_the_bottom_of_float64(kernels):
+    for seed in range(8):
+        fit = ct.kmeans([0, 2e-162, 1], 3, rng=seed)
+        assert sorted(fit.centers.flat) == [0, 2e-162, 1]
+    assert ct.kmeans([-1, 1, 1e-299], 1).predict([1.0]).tolist() == [0]

@@ -121,23 +121,63 @@ def test_ties_in_rounded_data_do_not_raise_the_level(rng, step, dtype):
 
 
 @pytest.mark.parametrize(
-    ("scales", "steps", "message"),
+    ("scales", "steps", "angle", "message"),
     [
-        ([1, 1], [1, 1], "average row of `x` equals"),
-        ([1, 50], [1e-3, 0.1], "column 1 of `x` takes few values"),
+        ([1, 1], [1, 1], 0, "repeat, or lie in lumps"),
+        ([1, 5], [1e-9, 0.5], 0.8, "repeat, or lie in lumps"),
+        ([1, 12], [1e-9, 0.05], 0, "column 1 of `x` takes few values|lumps"),
     ],
 )
 def test_coarse_rounding_is_refused_until_noise_undoes_it(
-    backend, rng, scales, steps, message
+    backend, rng, scales, steps, angle, message
 ):
     steps = np.multiply(steps, scales)
     rounded = (rng.normal(0, scales, (300, 2)) / steps).round() * steps
-    cov = np.diag(np.square(scales))
-    x = backend.put(rounded)
-    with pytest.raises(ValueError, match=f"{message}.*add uniform noise"):
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    cov = turn.T * np.square(scales) @ turn
+    x = backend.put(rounded @ turn)
+    with pytest.raises(ValueError, match=f"({message}).*add uniform noise"):
         path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov)
-    x = backend.put(rounded + rng.uniform(-steps / 2, steps / 2, (300, 2)))
+    x = backend.put((rounded + rng.uniform(-steps / 2, steps / 2, (300, 2))) @ turn)
     assert path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov).pvalue > 0.001
+
+
+def test_a_binary_column_that_decides_the_clusters_is_named(rng):
+    x = np.c_[rng.normal(size=300), 9 * rng.integers(2, size=300)]
+    with pytest.raises(ValueError, match="column 1 of `x` takes few values"):
+        path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=np.diag([1, 20]))
+
+
+@pytest.mark.parametrize("sigma", [1, "median"])
+def test_real_clusters_are_not_taken_for_rounding(rng, sigma):
+    for n in [6, 30, 300, 3000] * 10:
+        means = rng.normal(0, 10, (6, 2))
+        x = rng.normal(np.tile(means, (n // 6, 1))).round(3)
+        fit = ct.kmeans(x, 2, init="random", rng=rng)
+        assert 0 <= path_test(x, fit, sigma=sigma).pvalue <= 1
+
+
+def test_a_float32_cov_keeps_its_rank(rng):
+    for d, correlation in (500, 0.9), (50, 0.999):
+        cov = np.where(np.eye(d), 1, correlation)
+        x = rng.multivariate_normal(np.zeros(d), cov, 40)
+        fit = ct.kmeans(x, 2, init="random", rng=0)
+        test = path_test(x, fit, cov=cov.astype(np.float32))
+        assert test.df == d
+        assert test.statistic == pytest.approx(
+            path_test(x, fit, cov=cov).statistic, 1e-4
+        )
+
+
+def test_noise_far_too_small_for_the_data(rng):
+    x = rng.normal(size=(60, 2))
+    fit = ct.kmeans(x, 2, init="random", rng=0)
+    test = path_test(x, fit, sigma=1e-100)
+    drop = (test.statistic**2 - test.intervals[0, 0] ** 2) / np.sum(1 / fit.sizes) / 2
+    assert test.log_pvalue == pytest.approx(-drop * 1e200, rel=1e-9)
+    assert test.naive_pvalue == 0
+    with pytest.raises(ValueError, match="in the units of `x`"):
+        path_test(x, fit, sigma=1e-320)
 
 
 def test_a_constant_column_is_not_taken_for_rounding(backend, rng):

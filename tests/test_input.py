@@ -112,6 +112,8 @@ def test_k_above_the_number_of_distinct_rows(backend, init):
         ({"x": [[1, 2], [3]]}, ValueError, "rows of equal length"),
         ({"x": [["1", "2"]]}, TypeError, "`x` has dtype"),
         ({"x": np.array([[1, "2"]], object)}, TypeError, "text"),
+        ({"x": [[1, 2], [None, 3]]}, TypeError, "None.* row 1, column 0"),
+        ({"x": X.astype("f4"), "init": X[:2] * 1e50}, ValueError, "`init` has size"),
         ({"x": X * 1j}, TypeError, "`x` has dtype complex128"),
         ({"x": sparse.csr_array(X)}, TypeError, "Pass a dense"),
         ({"x": np.ma.masked_equal([[1, 2], [3, 4]], 3)}, ValueError, "row 1, column 0"),
@@ -223,6 +225,8 @@ def refit(**options):
         ({"fit": refit(weights=np.ones(300))}, "`weights`"),
         ({"fit": refit(init=X[:3])}, "given centres"),
         ({"fit": lambda: refit(init=refit(init="k-means++")())()}, r"k-means\+\+"),
+        ({"x": X[::-1], "fit": lambda: ct.kmeans(X[::-1], 3, init=refit()())}, "given"),
+        ({"fit": lambda: ct.kmeans(X, 1, init="random")}, "only one cluster"),
         ({"fit": lambda: refit(init=refit(n_init=2)())()}, "n_init=2"),
         ({"fit": lambda: refit(init=ct.kmeans(X[1:], 3, init="random"))()}, "given"),
     ],
@@ -262,6 +266,23 @@ def test_bad_integrands(backend, f, vectorized, message):
         ct.quadrature(x, 4, method="centroid", rng=0).integrate(
             f, vectorized=vectorized
         )
+
+
+def test_a_function_of_one_row_is_caught_on_a_square_array():
+    rule = ct.quadrature(X, 3, method="centroid", rng=0)
+    assert rule.integrate(lambda p: p[:, 0]) == pytest.approx(X[:, 0].mean())
+    with pytest.raises(ValueError, match="vectorized=False"):
+        rule.integrate(lambda row: row[0] ** 2)
+
+
+def test_a_cov_with_its_columns_in_another_order():
+    class Frame(np.ndarray):
+        columns = "abc"
+
+    cov = np.eye(3).view(Frame)
+    cov.columns = "bac"
+    with pytest.raises(ValueError, match="same order"):
+        ct.compare_clusters(X.view(Frame), refit()(), 0, 1, cov=cov, condition="path")
 
 
 def test_a_nan_from_f_names_its_row():

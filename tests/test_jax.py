@@ -72,6 +72,44 @@ def test_bad_values_under_jit_give_nan(x):
     assert jnp.isnan(step(x, x[:4], weights=ones.at[9].set(-1))[0]).all()
 
 
+def test_values_out_of_range_under_jit_give_nan(x64):
+    small = jnp.array([0.0, 1, 10, 11])
+    cases = [small * 1e120, small * 1e-170] if x64 else [small.astype(int) + 2**26]
+    for x in *cases, small.astype("float32") * 1e-35:
+        assert jnp.isnan(jax.jit(ct.lloyd_step)(x, x[::3])[0]).all()
+        with pytest.raises(ValueError, match=r"Rescale|would round"):
+            ct.lloyd_step(x, x[::3])
+
+
+@pytest.mark.parametrize("weights", [[3.0] * 6, [1e30] * 3 + [1e-20] * 3])
+def test_jit_changes_no_bit(rng, weights):
+    x = jnp.asarray(rng.normal(size=(6, 300)).round(1) + np.repeat([0, 9], 3)[:, None])
+    for centers in x[:1], x[::5]:
+        arguments = {"x": x, "centers": centers, "weights": jnp.array(weights)}
+        jitted = jax.jit(ct.lloyd_step)(**arguments)
+        np.testing.assert_array_equal(jitted[0], ct.lloyd_step(**arguments)[0])
+
+
+def test_gradient_by_tiny_weights_far_from_the_origin():
+    x, weights = jnp.array([0.0, 1, 2, 4]) + 2**20, jnp.full(4, 1e-20)
+    gradient = jax.grad(lambda w: ct.lloyd_step(x, x[:1], weights=w)[0][0, 0])(weights)
+    np.testing.assert_allclose(gradient * 4e-20, [-1.75, -0.75, 0.25, 2.25], rtol=1e-6)
+
+
+def test_the_traced_step_makes_no_copy_of_the_data():
+    x, weights = (jax.ShapeDtypeStruct(s, "float32") for s in [(2**21, 128), (2**21,)])
+    step = jax.jit(lambda x, w: ct.lloyd_step(x, x[:16], weights=w))
+    memory = step.lower(x, weights).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 256e6
+
+
+def test_calls_that_read_values_refuse_to_be_traced(x):
+    fit = ct.kmeans(x, 4, rng=0)
+    for call in fit.predict, lambda x: ct.kmeans(x, 4).centers:
+        with pytest.raises(TypeError, match="use `lloyd_step`"):
+            jax.jit(call)(x)
+
+
 def test_products_ask_for_the_highest_precision(x):
     with jax.default_matmul_precision("bfloat16"):
         program = str(jax.make_jaxpr(ct.lloyd_step)(x, x[:4]))

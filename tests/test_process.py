@@ -43,6 +43,16 @@ def script(code, **env):
     return python("-c", header + textwrap.dedent(code), **env).split()
 
 
+def assert_within_memory(x, call):
+    tracemalloc.start()
+    try:
+        call()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 256e6 + 32 * len(x) + x.nbytes
+
+
 def test_heavy_imports_wait_until_there_is_work_for_them():
     printed = script("""
         import centroidal.r
@@ -122,6 +132,19 @@ def test_ctrl_c_drops_the_waiting_blocks_and_leaves_the_threads_usable():
     assert len(started) < 25
 
 
+def test_a_fit_that_outlives_the_main_thread():
+    printed = script("""
+        import threading
+        def fit():
+            threading.main_thread().join()
+            print(ct.kmeans(x, 10, max_iter=5, rng=0).inertia)
+        x = rng.normal(size=(1_000_000, 4))
+        print(ct.kmeans(x, 10, max_iter=5, rng=0).inertia)
+        threading.Thread(target=fit).start()
+    """)
+    assert printed == printed[:1] * 2
+
+
 def test_concurrent_callers(rng):
     x = rng.normal(size=(50_000, 16))
 
@@ -154,19 +177,37 @@ def test_narrower_vectors(tmp_path, cpu, features):
         (250_000, 2, 6000, "float64"),
         (600_000, 100, 3, "uint8"),
         (4_000_000, 1, 3, "float32"),
+        (30, 500_000, 2, "float32"),
     ],
 )
 def test_memory_stays_within_the_stated_bound(kernels, rng, n, d, k, dtype):
     x, weights = (255 * rng.random((n, d), np.float32)).astype(dtype), rng.random(n)
-    tracemalloc.start()
-    try:
-        ct.kmeans(
-            x, k, weights=weights, init="random", max_iter=0 if k > 9 else 1, rng=0
-        )
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 256e6 + 32 * n + x.nbytes
+    options = {"init": "random", "max_iter": 0 if k > 9 else 1, "rng": 0}
+    assert_within_memory(x, lambda: ct.kmeans(x, k, weights=weights, **options))
+
+
+def test_memory_of_a_refill(rng):
+    x = rng.random((12_000_000, 10), np.float32)
+    start = [*x[:3], np.full(10, 99)]
+    assert_within_memory(x, lambda: ct.kmeans(x, 4, init=start, max_iter=1))
+
+
+def test_memory_of_weighted_restarts(rng):
+    x, weights = rng.random(25_000_000, np.float32), rng.random(25_000_000)
+    options = {"weights": weights, "n_init": 2, "max_iter": 2, "rng": 0}
+    assert_within_memory(x, lambda: ct.kmeans(x, 32, **options))
+
+
+def test_memory_of_the_test(rng):
+    x = rng.standard_normal((30_000_000, 2), np.float32)
+    fit = ct.kmeans(x, 2, init="random", max_iter=0, rng=0)
+    options = {"sigma": "median", "condition": "path"}
+    assert_within_memory(x, lambda: ct.compare_clusters(x, fit, 0, 1, **options))
+
+
+def test_memory_of_a_wide_integrand(rng):
+    x, row = rng.random((3000, 1)), np.ones(20_000)
+    assert_within_memory(x, lambda: ct.integrate(lambda p: p * row, x, "all"))
 
 
 def test_quick_start(tmp_path):

@@ -107,3 +107,10 @@ def test_an_emptied_cluster_is_an_error():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         r.kmeans_inference(BLOBS["X"], 3, **{"cluster_1": 1, "cluster_2": 2} | options)
+
+
+def test_errors_use_the_names_of_r():
+    with pytest.raises(ValueError, match="`K` is 9, but `X` has only 3 rows"):
+        r.integrate_kmeans(sum, [1, 2, 3], 9)
+    with pytest.raises(TypeError, match="`iso` is 'FALSE'"):
+        r.kmeans_inference(BLOBS["X"], 3, 1, 2, iso="FALSE")

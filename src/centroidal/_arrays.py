@@ -67,16 +67,20 @@ def _unwrap(name: str, value: Any) -> Array:
         return value
     try:
         array = np.asarray(value)
-        if array.dtype == object:
-            if any(isinstance(item, str | bytes) for item in array.flat):
-                raise TypeError("it holds text")
-            array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"`{name}` cannot be read as an array of numbers: {error}. "
-            "Pass rows of equal length, with a number in every cell."
+    except ValueError as error:
+        raise ValueError(
+            f"`{name}` cannot be read as an array: {error} Pass rows of equal length."
         ) from error
-    return array
+    if array.dtype != object:
+        return array
+    for index, item in np.ndenumerate(array):
+        if isinstance(item, str | bytes | complex) or not hasattr(item, "__float__"):
+            what = "text" if isinstance(item, str | bytes) else "no real number"
+            raise TypeError(
+                f"`{name}` has {what} ({item!r}) at {position(index) or 'all'}. "
+                "Pass a number in every cell."
+            )
+    return array.astype(np.float64)
 
 
 def as_matrix(name: str, value: Any) -> Array:
@@ -122,6 +126,17 @@ def check_same_place(name: str, array: Array, x: Array) -> None:
         f"`{name}` is {_describe(array)}, but `x` is {_describe(x)}. "
         "Convert one of them, so that both have the same library and device."
     )
+
+
+def check_same_columns(name: str, frame: Any, x: Any) -> None:
+    """Refuse two data frames whose columns are the same but for their order."""
+    if hasattr(frame, "columns") and hasattr(x, "columns"):
+        ours, theirs = list(frame.columns), list(x.columns)
+        if ours != theirs and set(ours) == set(theirs):
+            raise ValueError(
+                f"`{name}` has the columns {ours}, but the data have {theirs}. "
+                "Put them in the same order."
+            )
 
 
 def _describe(x: Array) -> str:

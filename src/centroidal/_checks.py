@@ -38,6 +38,11 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
         raise ValueError(f"`{name}` is {value!r}. Pass {options}.")
 
 
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, int | np.bool):
+        raise TypeError(f"`{name}` is {value!r}. Pass True or False.")
+
+
 def check_rng(rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)

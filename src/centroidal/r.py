@@ -5,15 +5,16 @@ Names and defaults are R's, with ``_`` for a dot. Clusters and rows are numbered
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, as_matrix
+from ._arrays import Array, as_matrix, check_same_columns
 from ._blocks import Assignment
-from ._checks import check_integer, check_real
+from ._checks import check_flag, check_integer, check_real
 from ._clustering import check_init, check_k, kmeans, lloyd, load_rows
 from ._inference import compare_clusters, invert
 from ._quadrature import integrate, quadrature
@@ -95,6 +96,19 @@ class Inference:
         }
 
 
+@contextmanager
+def _renamed(**names: str) -> Iterator[None]:
+    """Let errors name arguments as the caller knows them."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if error.args and isinstance(message := error.args[0], str):
+            for ours, theirs in names.items():
+                message = message.replace(f"`{ours}`", f"`{theirs}`")
+            error.args = message, *error.args[1:]
+        raise
+
+
 def _starting_rows(X: Array, k: Any, seed: Any) -> list[int]:
     seed = check_integer("seed", seed, low=1 - 2**31, high=2**31 - 1)
     return r_sample(seed, X.shape[0], check_k(k, X.shape[0]))
@@ -107,6 +121,7 @@ def _emptied(k: int, seed: int) -> ValueError:
     )
 
 
+@_renamed(x="X")
 def kmeans_estimation(
     X: Array,
     k: int,
@@ -154,6 +169,7 @@ def kmeans_estimation(
 
 
 def _noise(iso: bool, sig: Any, SigInv: Any, q: int) -> dict[str, Any]:
+    check_flag("iso", iso)
     if not iso:
         if SigInv is None or sig is not None:
             raise ValueError("`iso` is False. Pass `SigInv`, and leave out `sig`.")
@@ -166,6 +182,7 @@ def _noise(iso: bool, sig: Any, SigInv: Any, q: int) -> dict[str, Any]:
     return {"sigma": check_real("sig", sig, lambda s: 0 < s < np.inf, positive)}
 
 
+@_renamed(x="X", sigma="sig", cov="SigInv")
 def kmeans_inference(
     X: Array,
     k: int,
@@ -198,8 +215,9 @@ def kmeans_inference(
     verbose : bool
         Whether to warn that `sig` was estimated.
     """
+    check_same_columns("SigInv", SigInv, X)
     X = as_matrix("X", X)
-    first = _starting_rows(X, k, seed)
+    first = _starting_rows(X, check_integer("k", k, low=2), seed)
     a = check_integer("cluster_1", cluster_1, low=1, high=k)
     b = check_integer("cluster_2", cluster_2, low=1, high=k)
     if a == b:
@@ -230,6 +248,7 @@ def kmeans_inference(
     )
 
 
+@_renamed(x="X", k="K", f="fcn")
 def integrate_kmeans(
     fcn: Callable[[Array], Any], X: Array, K: int, seed: int | None = None
 ) -> Array:
@@ -244,6 +263,7 @@ def integrate_kmeans(
     return rule.integrate(fcn, vectorized=False)
 
 
+@_renamed(x="X", f="fcn")
 def integrate_mc(fcn: Callable[[Array], Any], X: Array) -> Array:
     """Average `fcn`, a function of one row, over all rows of `X`."""
     return integrate(fcn, X, "all", vectorized=False).estimate

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import _limits as limits
 from .._arrays import Array, Host, check_finite, is_floating, to_host
 from .._kernels import Backend, Block, Frame, backend_of, summation_grid
 from ._select import Job, select_kernels
@@ -27,12 +28,12 @@ def float_dtype(backend: Backend, x: Array) -> type[np.floating[Any]]:
     return np.float32 if narrow or widest == xp.float32 else np.float64
 
 
-def check_magnitude(name: str, largest: float, smallest_allowed: float = 0) -> None:
-    """Refuse values whose squared distances would leave the range of float64."""
-    if largest != 0 and not smallest_allowed <= largest <= 1e100:
+def check_magnitude(name: str, size: float, smallest: float, largest: float) -> None:
+    """Refuse an array whose largest entry has a `size` that is out of range."""
+    if size != 0 and not smallest <= size <= largest:
         raise ValueError(
-            f"The largest entry of `{name}` has size {largest:g}, outside the "
-            "supported range of 1e-100 to 1e100. Rescale the data."
+            f"The largest entry of `{name}` has size {size:g}, outside the supported "
+            f"range of {smallest:g} to {largest:g}. Rescale it."
         )
 
 
@@ -72,6 +73,11 @@ class Rows:
         self.n: int = x.shape[0]
         self.d: int = x.shape[1]
         self.backend = backend = backend_of(x)
+        if backend.is_traced(x, weights):
+            raise TypeError(
+                "`x` is being traced, but this call must read values. Call it outside "
+                "`jit`, `vmap` and `grad`; inside them, use `lloyd_step`."
+            )
         self.dtype = float_dtype(backend, x)
         self.device_dtype = getattr(backend.xp, self.dtype.__name__)
         self.widest_dtype, self.index_dtype = backend.result_dtypes()
@@ -88,10 +94,10 @@ class Rows:
                 self.largest = self.smallest = float(np.abs(centers).max())
                 origin = centers.mean(axis=0, dtype=np.float64)
             self.frame = self._make_frame(origin, spare_bytes / self.n)
-        # Each thread holds a table of sums while it works.
-        table_bytes = 8 * job.k * (self.d + 8) * len(self.frame.sum_grid)
+        # Each thread holds a table of sums, and some tiles, while it works.
+        thread_bytes = (self.d + 8) * (8 * job.k * len(self.frame.sum_grid) + 1024)
         room = _ALLOWANCE + self.n * self.d // 2
-        self._threads = max(min(self._threads, room // table_bytes), 1)
+        self._threads = max(min(self._threads, room // thread_bytes), 1)
 
     def _cut_into_blocks(self, k: int) -> int:
         """Return the bytes left for caches."""
@@ -105,15 +111,19 @@ class Rows:
             # Small integers would take many times their size: convert on each use.
             size = min(size, max(2**26 // (self._threads * row_bytes), 1))
         self.slices = [slice(i, min(i + size, n)) for i in range(0, n, size)]
-        parts = [x[rows, :] for rows in self.slices] if size < n else [x]
-        self._blocks, self._converted = [Block(part, None) for part in parts], False
+        self._convert_on_use = spare < 0
+        self._blocks = [Block(x, None)] * len(self.slices)
 
-        def settle(block: Block, part: Array, rows: slice) -> Block:
-            weights = self.weights and self.weights.for_fit(backend, rows)
-            return Block(part if spare < 0 else block.x, weights)
+        def fill(index: int) -> None:
+            rows, weights = self.slices[index], self.weights
+            with backend.scope():
+                part = x[rows, :] if size < n else x
+                self._blocks[index] = Block(
+                    part if spare < 0 else backend.convert(part, self.device_dtype),
+                    None if weights is None else weights.for_fit(backend, rows),
+                )
 
-        self._blocks = self.map(settle, parts, self.slices)
-        self._converted = spare >= 0
+        run_tasks(fill, len(self.slices), self._threads)
         return spare
 
     def _survey(self) -> tuple[float, float]:
@@ -126,8 +136,10 @@ class Rows:
                 row = self.slices[index].start + int(xp.nonzero(~finite)[0][0])
                 check_finite("x", self.take([row]), row)
         largest, smallest = max(e[0] for e in extents), min(e[1] for e in extents)
-        check_magnitude("x", largest, smallest_allowed=1e-100)
-        if self._may_round and largest >= 2**24:
+        flushes = self.backend.flushes_subnormals
+        least = limits.smallest_allowed(self.dtype, flushes=flushes)
+        check_magnitude("x", largest, least, limits.LARGEST)
+        if self._may_round and largest > limits.LARGEST_FLOAT32_INTEGER:
             raise ValueError(
                 f"`x` holds integers as large as {largest:.0f}, which float32 would "
                 "round. Turn on JAX's x64 mode, or convert `x` to float32 yourself."
@@ -137,7 +149,8 @@ class Rows:
     def _choose_origin(self) -> Host:
         """Return the mean of a sample of rows, or zero if that is about as central."""
         xp = self.backend.xp
-        sample = self.source[:: max(self.n // 1024, min(self.n // 16, 16), 1), :]
+        wanted = min(max(self.n // 16, 16), 1024, 2**20 // self.d + 1)
+        sample = self.source[:: max(self.n // wanted, 1), :]
         sample, count = xp.astype(sample, xp.float64), sample.shape[0]
         mean = to_host(xp.sum(sample, axis=0) / count)
         if count > 256 and mean @ mean < 0.005 * float(xp.sum(sample * sample)) / count:
@@ -145,9 +158,8 @@ class Rows:
         return mean
 
     def _make_frame(self, origin: Host, spare_bytes: float) -> Frame:
-        exponent = 48 - math.frexp(self.largest)[1]
-        if self.dtype is np.float32:
-            exponent = min(max(exponent, -100), 100)
+        exponent = limits.SCREEN_EXPONENT - math.frexp(self.largest)[1]
+        most = 100 if self.dtype is np.float32 else 500  # The scale is in that type.
 
         info = np.finfo(self.dtype)
         limit, finest = float(info.max), self.smallest * float(info.eps) / 2
@@ -161,7 +173,7 @@ class Rows:
         return Frame(
             self.n,
             np.minimum(np.maximum(origin, -limit), limit).astype(self.dtype),
-            2.0**exponent,
+            2.0 ** min(max(exponent, -most), most),
             summation_grid(self.largest, finest * finest_weight, n_terms),
             summation_grid(1.0, finest_weight, self.n),
             spare_bytes,
@@ -169,7 +181,7 @@ class Rows:
 
     def _block(self, index: int) -> Block:
         block = self._blocks[index]
-        if self._converted:
+        if not self._convert_on_use:
             return block
         return block._replace(x=self.backend.convert(block.x, self.device_dtype))
 

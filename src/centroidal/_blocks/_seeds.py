@@ -19,14 +19,21 @@ _BELOW_ONE = 1 - 2.0**-50
 class SeedDistances:
     """Distances to `seeds`, capped at `ceiling`, which they equal if there are none.
 
-    The *potential* is their weighted sum.
+    The *potential* is their weighted sum. With `frugal`, the memory that is spare
+    for caches is left to an `Assignment` that is alive at the same time.
     """
 
     def __init__(
-        self, rows: Rows, seeds: Host | None, ceiling: float = math.inf
+        self,
+        rows: Rows,
+        seeds: Host | None,
+        ceiling: float = math.inf,
+        *,
+        frugal: bool = False,
     ) -> None:
         self._rows = rows
         kernels, backend, xp = rows.kernels, rows.backend, rows.backend.xp
+        frame = rows.frame._replace(spare_bytes=0) if frugal else rows.frame
         prepared = None if seeds is None else rows.prepare(seeds)
 
         def start(block: Block) -> tuple[float, Any]:
@@ -43,7 +50,7 @@ class SeedDistances:
                 distances = kernels.distances(block, prepared, labels)
                 if ceiling < math.inf:
                     distances = xp.minimum(distances, ceiling)
-            cache = kernels.start_seeding(block, rows.frame, distances)
+            cache = kernels.start_seeding(block, frame, distances)
             return kernels.potential(block, cache), cache
 
         self._potentials, self._caches = zip(*rows.map(start), strict=True)
@@ -60,7 +67,7 @@ class SeedDistances:
         if len(self._caches) == 1:
             return rows.on_block(0, draw, quantiles, self._caches[0])
         edges = np.cumsum([0, *self._potentials])
-        targets = quantiles * edges[-1]
+        targets = np.minimum(quantiles * edges[-1], np.nextafter(edges[-1], 0))
         blocks = edges.searchsorted(targets, side="right") - 1
         within = (targets - edges[blocks]) / (edges[blocks + 1] - edges[blocks])
         within, drawn = np.minimum(within, _BELOW_ONE), np.empty(len(blocks), np.int64)

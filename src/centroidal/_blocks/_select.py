@@ -10,6 +10,9 @@ from .._kernels import Backend, PortableKernels
 _LOADING_SECONDS = 0.5
 """About the time to import Numba and read compiled kernels from disk."""
 
+_WIDEST_TUNED = 2**14
+"""Wider rows would make tiles too large, and their 16-bit screen too coarse."""
+
 _seconds_requested = 0.0
 
 
@@ -36,7 +39,7 @@ def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernel
     """
     global _seconds_requested
     choice = settings.get().kernels
-    if choice == "portable" or backend.xp is not np:
+    if choice == "portable" or backend.xp is not np or d > _WIDEST_TUNED:
         return PortableKernels(backend)
     _seconds_requested += job.portable_seconds(n, d)
     if choice == "auto" and _seconds_requested < _LOADING_SECONDS:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 
 from .._config import settings
@@ -29,6 +30,9 @@ def run_tasks(task: Callable[[int], None], count: int, threads: int) -> None:
     The caller works too, so it never waits for a pool that other callers keep
     busy, and it sees Ctrl-C after one task.
     """
+    if count == 1:
+        task(0)
+        return
     waiting = deque(range(count))
 
     def work() -> None:
@@ -42,7 +46,10 @@ def run_tasks(task: Callable[[int], None], count: int, threads: int) -> None:
         finally:
             waiting.clear()
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, count) - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # Pools close when the main thread ends.
+        for _ in range(min(threads, count) - 1):
+            helpers.append(_pool(os.getpid()).submit(work))
     work()
     for helper in helpers:
         if not helper.cancel():

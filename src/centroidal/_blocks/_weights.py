@@ -8,9 +8,7 @@ import numpy as np
 
 from .._arrays import Array, check_finite, to_host
 from .._kernels import Backend
-
-_NEGLIGIBLE = 2.0**-128
-"""In a fit, a weight below about this share of the largest counts as zero."""
+from .._limits import NEGLIGIBLE_WEIGHT
 
 
 class Weights(NamedTuple):
@@ -24,7 +22,7 @@ class Weights(NamedTuple):
 
     def for_fit(self, backend: Backend, rows: slice) -> Array:
         scaled = self.scaled(backend, rows)
-        counted = backend.xp.where(scaled < _NEGLIGIBLE, 0.0, scaled)
+        counted = backend.xp.where(scaled < NEGLIGIBLE_WEIGHT, 0.0, scaled)
         return backend.convert(counted, counted.dtype)
 
 

@@ -55,7 +55,7 @@ def run_once(
     rng: np.random.Generator,
 ) -> Run:
     recipe, centers = start.draw(rows, k, rng)
-    if recipe.data and recipe.data != signature(rows):
+    if recipe.data and recipe.data != signature(rows, recipe.rows):
         recipe = Recipe("centers")  # A fit of other data passes on only its centres.
     assignment, refilled = Assignment(rows), recipe.refilled
     for step in lloyd(assignment, centers, max_iter, tol):
@@ -64,7 +64,7 @@ def run_once(
         n_updates=recipe.n_updates + step.n_iter,
         weighted=recipe.weighted or rows.weights is not None,
         refilled=refilled,
-        data=signature(rows),
+        data=signature(rows, recipe.rows) if recipe.rows else None,
     )
     return Run(assignment, step, recipe)
 

@@ -1,7 +1,10 @@
 """What `kmeans` returns."""
 
+import zlib
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from .._arrays import Array, as_matrix, check_same_place, is_array, to_host
 from .._blocks import Job, Rows
@@ -19,13 +22,23 @@ class Recipe(NamedTuple):
     """Including those of the fits that this one continues."""
     weighted: bool = False
     refilled: bool = False
-    data: tuple[object, ...] = ()
-    """The `signature` of the data."""
+    data: "Signature | None" = None
 
 
-def signature(rows: Rows) -> tuple[object, ...]:
-    """Return facts that are already known, and differ between most data sets."""
-    return rows.n, rows.d, rows.dtype.__name__, rows.largest, rows.smallest
+class Signature(NamedTuple):
+    """Cheap facts that differ between most data sets, and most orders of the rows."""
+
+    dtype: str
+    n: int
+    extent: tuple[float, float]
+    start: int
+    """A checksum of the rows at which the centres started."""
+
+
+def signature(rows: Rows, start: tuple[int, ...]) -> Signature:
+    first = rows.take(np.minimum(np.array(start, np.int64), rows.n - 1))
+    extent = rows.largest, rows.smallest
+    return Signature(rows.dtype.__name__, rows.n, extent, zlib.crc32(first.tobytes()))
 
 
 @dataclass(frozen=True, eq=False)

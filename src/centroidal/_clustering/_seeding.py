@@ -14,9 +14,14 @@ _ANY_DISTANCE = 2.0**-860
 
 def too_few_rows(rows: Rows, k: int, found: int) -> ValueError:
     which = "distinct rows" + ("" if rows.weights is None else " of positive weight")
+    note = (
+        ""
+        if rows.weights is None
+        else " Weights below 3e-39 of the largest count as 0."
+    )
     return ValueError(
         f"`k` is {k}, but the number of {which} in `x` is only {found}. "
-        f"Pass k of at most {found}."
+        f"Pass k of at most {found}.{note}"
     )
 
 
@@ -68,7 +73,7 @@ def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Host:
 
 def refill(rows: Rows, centers: Host, empty: Host) -> tuple[Host, list[int]]:
     """Move each `empty` centre in turn to the row that is farthest from any."""
-    distances = SeedDistances(rows, np.delete(centers, empty, axis=0))
+    distances = SeedDistances(rows, np.delete(centers, empty, axis=0), frugal=True)
     centers, chosen = centers.copy(), list[int]()
     for cluster in empty:
         if distances.exhausted:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host, as_array, as_companion, check_finite, to_host
-from .._blocks import Rows, check_magnitude
+from .._blocks import Rows, check_magnitude, float_dtype
 from .._checks import check_choice
 from .._kernels import backend_of
+from .._limits import LARGEST
 from ._result import KMeansResult, Recipe
 from ._seeding import kmeans_plus_plus, random_rows
 
@@ -26,10 +27,7 @@ class Start(NamedTuple):
         """Return the first centres of one run, and a recipe that names their rows."""
         recipe = self.recipe
         if self.centers is not None:
-            with np.errstate(over="ignore"):
-                centers = self.centers.astype(rows.dtype)
-            check_finite("init", centers)
-            return recipe, centers
+            return recipe, self.centers.astype(rows.dtype)
         if recipe.init == "k-means++":
             recipe = Recipe("k-means++", tuple(kmeans_plus_plus(rows, k, rng).tolist()))
         elif recipe.init == "random":
@@ -48,7 +46,7 @@ def check_init(init: Any, x: Array, k: int) -> Start:
         if array.ndim == 1 and backend_of(array).xp.isdtype(array.dtype, "integral"):
             return Start(Recipe("rows", _check_rows(to_host(array), x.shape[0], k)))
         recipe, centers = Recipe("centers"), init
-    return Start(recipe, read_centers("init", check_centers("init", centers, x, k)))
+    return Start(recipe, read_centers("init", check_centers("init", centers, x, k), x))
 
 
 def _check_rows(rows: Host, n: int, k: int) -> tuple[int, ...]:
@@ -85,9 +83,10 @@ def check_centers(name: str, value: Any, x: Array, k: int | None = None) -> Arra
     return centers
 
 
-def read_centers(name: str, centers: Array) -> Host:
-    """Copy centres to the host in float64, and check their values."""
+def read_centers(name: str, centers: Array, x: Array) -> Host:
+    """Copy centres to the host in float64, and check that they fit the data's type."""
     values = to_host(centers).astype(np.float64)
     check_finite(name, values)
-    check_magnitude(name, float(np.abs(values).max()))
+    limit = min(float(np.finfo(float_dtype(backend_of(x), x)).max), LARGEST)
+    check_magnitude(name, float(np.abs(values).max()), 0, limit)
     return values

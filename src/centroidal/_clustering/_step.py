@@ -14,8 +14,8 @@ def lloyd_step(
     """Assign each row to its nearest centre, then move each centre to its mean.
 
     The function is pure, and works under ``jax.jit``, ``vmap``, ``scan`` and
-    ``grad``. There it cannot raise an error about values, so NaN, infinity or
-    invalid weights make every returned centre NaN.
+    ``grad``. There it cannot raise an error about values, so input that would be
+    refused, such as NaN or negative weights, makes every returned centre NaN.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ def lloyd_step(
     backend = backend_of(x)
     if backend.is_traced(x, centers, weights):
         return backend.traced_step(x, centers, weights, float_dtype(backend, x))
-    before = read_centers("centers", centers)
+    before = read_centers("centers", centers, x)
     rows = Rows(x, weights, job=Job(len(before), 2))
     assignment = Assignment(rows)
     assignment.step(before)

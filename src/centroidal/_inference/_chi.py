@@ -33,16 +33,28 @@ def _log_density_ratio(start: float, offsets: Host, df: int) -> Host:
 
 def _log_mass(statistic: float, low: float, high: float, df: int) -> float:
     """Return the log mass on ``statistic + [low, high]``, over the density there."""
-    offset = min(max(math.sqrt(df - 1) - statistic, low), high)
-    peak = statistic + offset
+    mode = math.sqrt(df - 1)
+    peak = min(max(mode, statistic + low), statistic + high)
+    if statistic + low < mode < statistic + high:
+        offset, left = mode - statistic, statistic + low - mode
+    else:
+        offset = low if mode <= statistic + low else high
+        left = low - offset
     slope = abs(peak - (df - 1) / peak) if df > 1 else peak
     reach = 2 * _DROP / (slope + math.hypot(slope, math.sqrt(2 * _DROP)))
     nodes, weights = _gauss_legendre()
     mass = 0.0
-    for width in max(low - offset, -reach), min(high - offset, reach):
+    for width in max(left, -reach), min(high - offset, reach):
         heights = np.exp(_log_density_ratio(peak, width * nodes, df))
         mass += abs(width) * float(weights @ heights)
-    return math.log(mass) + float(_log_density_ratio(statistic, np.array(offset), df))
+    height = -offset * (statistic + offset / 2)
+    if df > 1:
+        is_near = abs(offset) < statistic / 2
+        growth = (
+            math.log1p(offset / statistic) if is_near else math.log(peak / statistic)
+        )
+        height += (df - 1) * growth
+    return math.log(mass) + height
 
 
 def log_tail(statistic: float, offsets: Host, df: int) -> float:
@@ -55,7 +67,5 @@ def log_tail(statistic: float, offsets: Host, df: int) -> float:
         masses = [_log_mass(statistic, a, b, df) for a, b in intervals if a < b]
         return float(np.logaddexp.reduce([-math.inf, *masses]))
 
-    if statistic == 0:
-        return 0.0
     above, below = log_mass(np.maximum(offsets, 0)), log_mass(np.minimum(offsets, 0))
     return 0.0 if below == -math.inf else -float(np.logaddexp(0, below - above))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._arrays import Array, as_matrix, check_same_place
+from .._arrays import Array, as_matrix, check_same_columns, check_same_place
 from .._blocks import Job, Rows
 from .._checks import check_integer
 from .._clustering import KMeansResult, Recipe
@@ -42,6 +42,8 @@ class ComparisonResult:
         The noise model that was used.
     sigma : float or None
         The noise's standard deviation, given or estimated; None with `cov`.
+    df : int
+        The degrees of freedom: the number of columns, or the rank of `cov`.
     """
 
     statistic: float
@@ -52,6 +54,7 @@ class ComparisonResult:
     exact: bool
     noise: Literal["sigma", "median", "cov"]
     sigma: float | None
+    df: int
 
 
 def _check_testable(recipe: Recipe) -> None:
@@ -61,7 +64,8 @@ def _check_testable(recipe: Recipe) -> None:
         cause = f"was made with `weights`. {refit} and no weights"
     elif recipe.init == "centers":
         cause = (
-            "started from given centres, which may have come from `x`. "
+            "started from given centres, or from a fit of other or reordered data, "
+            "and those may depend on `x`. "
             f"{refit}, or pass row numbers as `init`"
         )
     elif recipe.init == "k-means++":
@@ -133,10 +137,13 @@ def compare_clusters(
     """
     if not isinstance(fit, KMeansResult):
         raise TypeError(f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`.")
+    check_same_columns("cov", cov, x)
     x, (k, d) = as_matrix("x", x), fit.centers.shape
     check_same_place("fit.centers", fit.centers, x)
     if tuple(x.shape) != (expected := (fit.labels.shape[0], d)):
         raise not_the_data(f"it has shape {tuple(x.shape)}, not {expected}")
+    if k == 1:
+        raise ValueError("`fit` has only one cluster. Refit with k of at least 2.")
     a = check_integer("a", a, low=0, high=k - 1)
     b = check_integer("b", b, low=0, high=k - 1)
     if a == b:
@@ -155,11 +162,19 @@ def compare_clusters(
     del final
     difference = means[a] - means[b]
     statistic, sigma, df = noise.measure(rows, difference)
-    check_rounding(rows, difference)
+    length = math.hypot(*difference)
+    chi = statistic / (sigma or 1.0) / math.sqrt(1 / sizes[a] + 1 / sizes[b])
+    if not 1e-150 < chi < 1e150:
+        raise ValueError(
+            f"The clusters' means are {chi:.3g} standard errors apart, which float64 "
+            "cannot square. Pass `sigma` or `cov` in the units of `x`."
+        )
+    along = length / statistic * (sigma or 1.0)
+    given = noise.kind != "median"
+    check_rounding(rows, fit.labels, (a, b), means, along, noise_is_given=given)
     allowed, tied = path_set(rows, fit, a, b, sizes, difference)
 
-    changes = allowed / math.hypot(*difference)  # As shares of the statistic.
-    chi = statistic / ((sigma or 1.0) * math.sqrt(1 / sizes[a] + 1 / sizes[b]))
+    changes = allowed / length  # As shares of the statistic.
     log_pvalue = log_tail(chi, changes * chi, df)
     return ComparisonResult(
         statistic=statistic,
@@ -170,4 +185,5 @@ def compare_clusters(
         exact=not tied,
         noise=noise.kind,
         sigma=sigma,
+        df=df,
     )

@@ -35,25 +35,27 @@ def decompose(name: str, matrix: Any, d: int) -> Spectrum:
     check_finite(name, given)
     cov = given.astype(np.float64)
     single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
-    rounding = 4 * d * float(np.finfo(np.float32 if single else np.float64).eps)
+    eps = float(np.finfo(np.float32 if single else np.float64).eps)
     scales = np.sqrt(np.abs(np.diag(cov)))
     scales[scales == 0] = scales.max() or 1.0
     correlation = cov / scales / scales[:, None]
     asymmetry = np.abs(correlation - correlation.T)
-    if asymmetry.max() > max(rounding, 1e-6):
+    if asymmetry.max() > max(4 * d * eps, 1e-6):
         i, j = np.unravel_index(asymmetry.argmax(), asymmetry.shape)
         raise ValueError(
             f"`{name}` is not symmetric: entry ({i}, {j}) is {cov[i, j]}, but "
             f"({j}, {i}) is {cov[j, i]}. Pass a symmetric positive semidefinite matrix."
         )
     values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
-    if values[0] < -rounding * values[-1] or values[-1] <= 0:
+    if values[0] < -4 * d * eps * values[-1] or values[-1] <= 0:
         raise ValueError(
             f"`{name}` is zero or not positive semidefinite: on a unit diagonal, its "
             f"smallest eigenvalue is {values[0]:.3g}. Pass a valid covariance, such "
             "as numpy.cov gives for data with no missing values."
         )
-    keep = values > rounding * values[-1]
+    # How far the rounding of the entries, and of `eigh`, moves an eigenvalue of 0.
+    rounding = max(4 * eps * math.sqrt(d) + 2.0**-50 * d * values[-1], -2 * values[0])
+    keep = values > rounding
     return Spectrum(scales, vectors[:, keep], values[keep], rounding)
 
 

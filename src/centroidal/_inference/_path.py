@@ -25,11 +25,11 @@ def not_the_data(cause: str) -> ValueError:
 
 def check_data(rows: Rows, fit: KMeansResult) -> Assignment:
     """Check in one pass that `fit` describes `rows`; return its last assignment."""
-    *_, dtype, _, _ = fit._recipe.data
-    if dtype != rows.dtype.__name__:
-        raise not_the_data(f"it is {rows.dtype.__name__}, and that was {dtype}")
-    if signature(rows) != fit._recipe.data:
-        raise not_the_data("its values have another range")
+    found, expected = signature(rows, fit._recipe.rows), fit._recipe.data
+    if expected is not None and found.dtype != expected.dtype:
+        raise not_the_data(f"it is {found.dtype}, and that was {expected.dtype}")
+    if found != expected:
+        raise not_the_data("it has other values, or another order")
     assignment = Assignment(rows)
     assignment.step(to_host(fit.centers))
     if not math.isclose(assignment.inertia(), fit.inertia, rel_tol=1e-12):

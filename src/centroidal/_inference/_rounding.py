@@ -1,9 +1,9 @@
 """Refuse data that are rounded too coarsely for the test to hold its level.
 
 The test assumes that rows lie anywhere. On a coarse grid, a boundary between
-clusters settles in an empty lane, which looks just like a real gap. That happens
-when whole rows repeat, or when one rounded column decides the clusters almost alone.
-`bench/level.py` measures the level on each side of the limits below.
+clusters settles in an empty lane, which looks just like a real gap. Two signs of
+lanes are checked, on a sample of the rows. They are heuristics, and `bench/level.py`
+measures the level on each side of their limits.
 """
 
 import math
@@ -13,66 +13,100 @@ import numpy as np
 from .._arrays import Array, Host, Namespace, to_host
 from .._blocks import Rows
 
-_MOST_REPEATS = 1.0
-"""How many other rows the average row may equal."""
 _LEAST_BLUR = 0.25
 """The spread that other columns must add across a lane, in steps of the grid."""
-_SAMPLE_ROWS = 4096
-
-
-def _chance_of_a_tie(xp: Namespace, values: Array) -> float:
-    """Return the share of pairs of 1-D `values` that are equal."""
-    ordered, n = xp.sort(values, stable=False), values.shape[0]
-    counts = xp.searchsorted(ordered, ordered, side="right")
-    counts = counts - xp.searchsorted(ordered, ordered)
-    return float(xp.sum(xp.astype(counts, xp.float64)) - n) / float(n * (n - 1))
-
-
-def _typical_step(xp: Namespace, values: Array) -> float:
-    """Return the median gap between different values; 0 if there is only one."""
-    ordered = xp.sort(values, stable=False)
-    gaps = xp.sort(ordered[1:] - ordered[:-1], stable=False)
-    return float(gaps[gaps.shape[0] - 1 - int(xp.count_nonzero(gaps)) // 2])
+_SAMPLE_ENTRIES = 2**21
 
 
 def _too_coarse(cause: str) -> ValueError:
     return ValueError(
         f"The p-value would not be valid, because {cause}. If the values were rounded, "
-        "add uniform noise of up to half a step either way, then fit and test again."
+        "add uniform noise of up to half a step either way, before any scaling or "
+        "rotation; then fit and test again."
     )
 
 
-def check_rounding(rows: Rows, difference: Host) -> None:
-    """Check the data, for clusters whose means differ by `difference`."""
-    backend, xp = rows.backend, rows.backend.xp
-    with backend.scope(), np.errstate(invalid="ignore"):  # Constant columns give NaN.
-        origin = backend.put(rows.frame.origin, xp.float64)
+def _close_pairs(xp: Namespace, ordered: Array, radius: float) -> float:
+    """Count the pairs of finite, sorted values that are within `radius`."""
+    ends = xp.searchsorted(ordered, ordered + radius, side="right")
+    ends = xp.astype(ends, xp.float64)
+    later = ends - xp.cumulative_sum(xp.ones_like(ends))
+    return float(xp.sum(xp.where(ordered < xp.inf, later, 0.0)))
 
-        def project(x: Array, direction: Host) -> Array:
-            centred = xp.astype(x, xp.float64) - origin
-            return xp.sum(centred * backend.put(direction), axis=1)
 
-        # No two different rows of a grid agree along this direction.
-        generic = np.sin(np.arange(1.0, rows.d + 1))
-        keys = [project(x, generic) for (x,) in backend.chunks(rows.d, rows.source)]
-        repeats = (rows.n - 1) * _chance_of_a_tie(xp, xp.concat(keys))
-        if repeats > _MOST_REPEATS:
-            raise _too_coarse(f"the average row of `x` equals {repeats:.1f} others")
+def _is_lumpy(
+    xp: Namespace, along: Array, scale: float, slack: float, stride: int
+) -> bool:
+    """Tell whether values crowd far more at some short range than they do at `scale`.
 
-        stride = -(-rows.n // min(_SAMPLE_ROWS, max(2**22 // rows.d, 64)))
-        sample = xp.astype(rows.source[::stride, :], xp.float64)
-        along = project(sample, difference / math.hypot(*difference))
-        sample, along = sample - xp.mean(sample, axis=0), along - xp.mean(along)
-        spreads = to_host(xp.sqrt(xp.mean(sample * sample, axis=0)))
-        products = to_host(xp.abs(along @ sample)) / along.shape[0]
+    It takes `slack` times the crowding, and one extra neighbour for each row.
+    """
+    ordered, count = xp.sort(along, stable=False), int(xp.count_nonzero(along < xp.inf))
+    expected, least = _close_pairs(xp, ordered, scale), count / stride / 2
+    for _ in range(16):
+        scale, expected = scale / 4, expected / 4
+        pairs = _close_pairs(xp, ordered, scale)
+        if pairs <= least:
+            break
+        by_chance = 5 * math.sqrt(expected) + 10
+        if pairs > slack * expected and pairs - expected > max(least, by_chance):
+            return True
+    return False
+
+
+def _deciding_column(xp: Namespace, x: Array, along: Array, stride: int) -> int | None:
+    """Find a column of few values that all but equals `along`; both are centred."""
+    count = x.shape[0]
+    spreads = to_host(xp.sqrt(xp.mean(x * x, axis=0)))
+    products = to_host(xp.abs(along @ x)) / count
+    with np.errstate(invalid="ignore", divide="ignore"):  # Constant columns give NaN.
         correlations = products / spreads / math.sqrt(float(xp.mean(along * along)))
-        for column in np.argsort(-correlations)[:3].tolist():
-            values, rho = sample[:, column], min(correlations[column], 1)
-            if (rows.n - 1) * _chance_of_a_tie(xp, values) <= _MOST_REPEATS:
-                continue
-            step = _typical_step(xp, values) / spreads[column]
-            if math.sqrt(1 - rho**2) < _LEAST_BLUR * step * rho:
-                raise _too_coarse(
-                    f"column {column} of `x` takes few values, and all but decides "
-                    "the two clusters"
-                )
+    for column in np.argsort(-correlations)[:3].tolist():
+        ordered, rho = xp.sort(x[:, column], stable=False), min(correlations[column], 1)
+        if not rho > 0 or _close_pairs(xp, ordered, 0) <= max(count / stride / 2, 10):
+            continue
+        gaps = xp.sort(ordered[1:] - ordered[:-1], stable=False)
+        step = float(gaps[count - 2 - int(xp.count_nonzero(gaps)) // 2])
+        if math.sqrt(1 - rho**2) < _LEAST_BLUR * rho * step / spreads[column]:
+            return int(column)
+    return None
+
+
+def check_rounding(
+    rows: Rows,
+    labels: Array,
+    pair: tuple[int, int],
+    means: Host,
+    noise: float,
+    *,
+    noise_is_given: bool,
+) -> None:
+    """Check two clusters, along whose difference the noise has the given deviation."""
+    backend, xp = rows.backend, rows.backend.xp
+    difference = means[pair[0]] - means[pair[1]]
+    length = math.hypot(*difference)
+    stride = -(-rows.n // max(_SAMPLE_ENTRIES // (rows.d + 8), 64))
+    with backend.scope():
+        x = xp.astype(rows.source[::stride, :], xp.float64) - backend.put(
+            means[pair[1]]
+        )
+        along = xp.sum(x * backend.put(difference / length), axis=1)
+        in_a, in_b = (labels[::stride] == cluster for cluster in pair)
+        within = xp.where(in_a, along - length, xp.where(in_b, along, 0.0))
+        count = max(int(xp.count_nonzero(in_a | in_b)), 1)
+        spread = math.sqrt(float(xp.sum(within * within)) / count)
+        # Real clusters inflate an estimate of the noise, and then look like lumps.
+        slack = 2 if noise_is_given else 20
+        members = xp.where(in_a | in_b, along, xp.inf)
+        if _is_lumpy(xp, members, min(spread or noise, noise), slack, stride):
+            raise _too_coarse(
+                "the rows of the two clusters repeat, or lie in lumps much tighter "
+                "than the noise"
+            )
+        centred = x - xp.mean(x, axis=0), along - xp.mean(along)
+        column = _deciding_column(xp, *centred, stride)
+    if column is not None:
+        raise _too_coarse(
+            f"column {column} of `x` takes few values, and all but decides the two "
+            "clusters"
+        )

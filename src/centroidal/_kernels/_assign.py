@@ -76,14 +76,21 @@ def accumulate(
     old: Array,
     new: Array,
     centers: Centers,
+    units: Array | None = None,
 ) -> Totals:
-    """Return the exact change in the totals as labels go from `old` to `new`."""
+    """Return the exact change in the totals as labels go from `old` to `new`.
+
+    With (k, d) `units`, powers of two, each row is first divided by its new cluster's.
+    """
     xp = backend.xp
     k, d = centers.values.shape
     sum_grid, weight_grid = centers.sum_grid, centers.weight_grid
 
     def add_rows(tables: list[Array], rows: Array, live: Array) -> list[Array]:
         values = xp.astype(xp.take(x, rows, axis=0), xp.float64)
+        joins = xp.take(new, rows)
+        if units is not None:
+            values = values / xp.take(units, joins, axis=0)
         if weights is None:
             weight, parts = live, cut(xp, values, sum_grid)
         else:
@@ -92,7 +99,6 @@ def accumulate(
             products = [a[:, None] * b for a in split(weight) for b in halves]
             parts = sum(cut(xp, product, sum_grid) for product in products)
         flat = xp.reshape(parts, (rows.shape[0], -1)), cut(xp, weight, weight_grid)
-        joins = xp.take(new, rows)
         # Padding leaves the cluster that it joins.
         leaves = xp.where(live > 0, xp.take(old, rows), joins)
         changed = backend.transfer(tables[:2], flat, leaves, joins)

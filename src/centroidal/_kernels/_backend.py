@@ -31,6 +31,7 @@ class Backend:
     chunk_entries: int = 2**21
     """The size of a temporary array."""
 
+    flushes_subnormals: ClassVar[bool] = True
     exact_float32_products: ClassVar[bool] = False
     """False where a user's setting can make matrix products use fewer bits."""
 
@@ -173,6 +174,7 @@ class Backend:
 
 @dataclass(frozen=True)
 class NumpyBackend(Backend):
+    flushes_subnormals = False
     exact_float32_products = True
 
     def take(self, x: Array, rows: Host) -> Array:

@@ -83,7 +83,10 @@ def quotient(top: Array, top_error: Array, bottom: Array, bottom_error: Array) -
     a, b = split(guess)
     c, d = split(bottom)
     residual = (((top - a * c) - a * d) - b * c) - b * d
-    return guess + (residual + (top_error - guess * bottom_error)) / bottom
+    correction = (residual + (top_error - guess * bottom_error)) / bottom
+    # Its last bits are noise, which must not decide a mean that lies half way.
+    stretched = correction * 2.0**9 + correction
+    return guess + (stretched - (stretched - correction))
 
 
 def add_up(parts: Array) -> tuple[Array, Array]:

@@ -58,4 +58,6 @@ def draw(
     """Find the rows at `quantiles` of the running sum of weighted `distances`."""
     xp = backend.xp
     running = xp.cumulative_sum(distances if weights is None else weights * distances)
-    return xp.searchsorted(running, quantiles * running[-1], side="right")
+    rows = xp.searchsorted(running, quantiles * running[-1], side="right")
+    # A subnormal target can round up to the total.
+    return xp.minimum(rows, xp.searchsorted(running, running[-1:]))

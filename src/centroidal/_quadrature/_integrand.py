@@ -6,12 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arrays import Array, is_array, to_host
+from .._checks import check_flag
 from .._kernels import Backend, backend_of
 
 Integrand: TypeAlias = Callable[[Array], Any]
 
 
-def check_callable(f: Any) -> None:
+def check_integrand(f: Any, vectorized: Any) -> None:
+    check_flag("vectorized", vectorized)
     if not callable(f):
         raise TypeError(f"`f` is a {type(f).__name__}. Pass a function of the rows.")
 
@@ -22,7 +24,12 @@ def _as_values(backend: Backend, result: Any) -> Array:
     if np.ma.is_masked(result):
         result = np.ma.filled(result * 1.0, np.nan)
     if not is_array(result) or isinstance(result, np.ndarray | np.generic):
-        result = np.asarray(result)
+        try:
+            result = np.asarray(result)
+        except ValueError as error:
+            raise ValueError(
+                "`f` returned a ragged list. It must return one shape for every row."
+            ) from error
         if result.dtype.kind not in "biufc":
             raise TypeError(f"`f` returned {result!r}. It must return numbers.")
     # A copy, since `f` may reuse its buffer.
@@ -38,6 +45,17 @@ def _stack(backend: Backend, values: list[Array]) -> Array:
     return backend.xp.stack(values)
 
 
+def _on_rows(backend: Backend, f: Integrand, points: Array) -> Array:
+    values, m = _as_values(backend, f(points)), points.shape[0]
+    if tuple(values.shape[:1]) != (m,):
+        raise ValueError(
+            f"`f` returned shape {tuple(values.shape)} for points of shape "
+            f"{tuple(points.shape)}; expected ({m},) or ({m}, ...). Return one value "
+            "for each row, or pass vectorized=False if `f` takes a single row."
+        )
+    return values
+
+
 def evaluate(
     f: Integrand, points: Array, vectorized: bool, name_row: Callable[[int], str]
 ) -> Array:
@@ -48,17 +66,15 @@ def evaluate(
     backend, m = backend_of(points), points.shape[0]
     xp = backend.xp
     copy = xp.asarray(points, copy=True)
-    if vectorized:
-        values = _as_values(backend, f(copy))
-    else:
+    if not vectorized:
         rows = [_as_values(backend, f(copy[row, :])) for row in range(m)]
         values = _stack(backend, rows)
-    if tuple(values.shape[:1]) != (m,):
-        raise ValueError(
-            f"`f` returned shape {tuple(values.shape)} for points of shape "
-            f"{tuple(points.shape)}; expected ({m},) or ({m}, ...). Return one value "
-            "for each row, or pass vectorized=False if `f` takes a single row."
-        )
+    elif m == points.shape[1] > 1:
+        # On a square array, a function of one row would return the right shape too.
+        parts = copy[:1, :], copy[1:, :]
+        values = xp.concat([_on_rows(backend, f, part) for part in parts])
+    else:
+        values = _on_rows(backend, f, copy)
     inexact = xp.isdtype(values.dtype, ("real floating", "complex floating"))
     if inexact and not backend.is_traced(values) and not xp.all(xp.isfinite(values)):
         row = int(xp.nonzero(~xp.isfinite(values))[0][0])

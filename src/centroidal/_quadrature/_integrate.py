@@ -7,10 +7,10 @@ from typing import Any, Literal
 from .._arrays import Array, as_matrix, as_weights
 from .._blocks import Job, Rows
 from .._checks import check_rng
-from ._integrand import Integrand, check_callable, evaluate
+from ._integrand import Integrand, check_integrand, evaluate
 from ._moments import RunningMean
 
-_FIRST_CHUNK = 1024
+_FIRST_CHUNK = 32
 """Few rows, since the size of a value of `f` is not known yet."""
 _CHUNK_ENTRIES = 2**20
 
@@ -71,8 +71,9 @@ def _mean_over_all_rows(f: Integrand, rows: Rows, vectorized: bool) -> RunningMe
                 f"{tuple(values.shape[1:])}. It must return one shape for every row."
             )
         shape = tuple(values.shape[1:])
-        if vectorized:
-            size = max(_CHUNK_ENTRIES // (rows.d + math.prod(shape)), 1)
+        # Values that come one row at a time are each an object of their own.
+        width = rows.d + math.prod(shape) + (0 if vectorized else 256)
+        size = max(_CHUNK_ENTRIES // width, 1)
         with rows.backend.scope():
             running.add(weights, values)
     return running
@@ -121,7 +122,7 @@ def integrate(
     >>> float(result.estimate), float(result.error)
     (5.0, 4.0)
     """
-    check_callable(f)
+    check_integrand(f, vectorized)
     if not (isinstance(k, str) and k == "all"):
         raise ValueError(
             f'`k` is {k!r}, but this version takes no budget. Pass k="all", or use '

@@ -7,7 +7,7 @@ from typing import Any
 from .._arrays import Array, as_matrix, namespace
 from .._checks import check_integer, check_rng
 from .._clustering import check_init, check_k, load_rows, run_once
-from ._integrand import Integrand, check_callable, evaluate, weighted_sum
+from ._integrand import Integrand, check_integrand, evaluate, weighted_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class QuadratureRule:
         -------
         array of shape () or (...)
         """
-        check_callable(f)
+        check_integrand(f, vectorized)
         values = evaluate(f, self.nodes, vectorized, lambda node: f"node {node}")
         return weighted_sum(namespace(self.nodes), self.weights, values)
 

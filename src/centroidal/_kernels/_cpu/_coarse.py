@@ -2,7 +2,7 @@
 
 Each row and centre is scaled to length `_LENGTH` and rounded, so that dot products
 are exact in int32. By Cauchy-Schwarz, rounding changes one by at most that length
-times the lengths of the two rounding errors.
+times the lengths of the two rounding errors. The constants hold up to 2**14 columns.
 """
 
 from typing import NamedTuple
@@ -14,9 +14,6 @@ from . import _simd as simd
 from ._compile import inline, kernel
 from ._simd import LANES, TILE, signed
 from ._tiles import Four, Lanes, Loader, Tiles, load_tile, padded, squared_lengths
-
-WIDEST = 2**14
-"""The most columns for which the bounds below hold."""
 
 _LENGTH = 32000.0
 _LONGEST_ROUNDED = 32200.0

@@ -57,12 +57,13 @@ class CpuKernels(PortableKernels):
             cache = Labeller(block.x, centers, reused=True)
         else:
             cache.follow(block.x, centers)
-        sums, sizes = _sums.new_table(n, k, d, layout.frame)
+        totals, departures = _sums.new_totals(n, k, d, layout.frame)
         labels, _, order, *_ = cache.proofs
         whole, loose = cache.screened
         route = order, cache.counted, labels, whole, loose, np.empty(n, np.int32)
-        _sums.accumulate(block.x, _weights(block), *route, *layout.grids, sums, sizes)
-        return Totals(sums, sizes[: k + 1]), cache
+        tables = *layout.grids, *totals, departures
+        _sums.accumulate(block.x, _weights(block), *route, *tables)
+        return totals, cache
 
     def labels(self, cache: Labeller) -> Array:
         return cache.labels()
@@ -81,7 +82,7 @@ class CpuKernels(PortableKernels):
         return _sums.total(values, _weights(block), np.empty(LANES))
 
     def start_seeding(self, block: Block, frame: Frame, distances: Array) -> Seeder:
-        return Seeder(distances, _weights(block), frame.scale)
+        return Seeder(distances, _weights(block), frame)
 
     def seed_distances(self, block: Block, cache: Seeder) -> Array:
         return cache.state.distances[: len(block.x)]

@@ -9,10 +9,11 @@ import math
 import numpy as np
 
 from ..._arrays import Host
+from .._types import Frame
 from . import _bounds, _screen
 from ._bounds import WORD, Proofs
 from ._centers import CpuCenters
-from ._coarse import WIDEST, Coarse
+from ._coarse import Coarse
 from ._fine import Fine
 from ._simd import LANES, TILE
 from ._tiles import NARROW, Tiles, aligned, padded
@@ -28,7 +29,7 @@ _NO_GAPS = np.empty((0, 0), np.float32)
 
 def coarse_helps(n: int, d: int, k: int, *, reused: bool) -> bool:
     """Tell whether rounding tiles will pay, through many centres or many passes."""
-    return NARROW < d <= WIDEST and n * d >= 2**15 and (k >= 32 or (reused and d >= 12))
+    return d > NARROW and n * d >= 2**15 and (k >= 32 or (reused and d >= 12))
 
 
 def new_tiles(kind: type[Coarse | Fine], d: int, kept_rows: int = 0) -> Tiles:
@@ -39,8 +40,8 @@ def new_tiles(kind: type[Coarse | Fine], d: int, kept_rows: int = 0) -> Tiles:
     return Tiles(buffer[:room], buffer[room:], stride, count, False)
 
 
-def can_keep(kind: type[Coarse | Fine], d: int, centers: CpuCenters) -> bool:
-    return 4 * kind.tile_entries(d) / TILE <= centers.layout.frame.spare_bytes
+def can_keep(kind: type[Coarse | Fine], d: int, frame: Frame) -> bool:
+    return 4 * kind.tile_entries(d) / TILE <= frame.spare_bytes
 
 
 class Labeller:
@@ -92,17 +93,17 @@ class Labeller:
             centers.drifts_from(self._centers), self.proofs, limit, lists
         )
         renew = self.proofs.gaps.size > 0 and self._worth_renewing(d, n_near / n_tiles)
-        self._label(x, centers, lists[0, :n_whole], lists[1, :n_loose], renew)
+        whole, loose = lists[0, :n_whole].copy(), lists[1, :n_loose].copy()
+        self._label(x, centers, whole, loose, renew)
 
     def _worth_renewing(self, d: int, near_bundles: float) -> bool:
         """Renew gaps if that is cheap or they help; otherwise ever more seldom."""
         size = self.proofs.bundle_size
         helps = near_bundles < 0.75 * len(self.proofs.members) / size
-        return (
-            helps
-            or size * d >= 384
-            or (self._passes & -self._passes) * 4 > self._passes
-        )
+        is_trial = (
+            self._passes // (self._passes & -self._passes) <= 3
+        )  # 4, 6, 8, 12, ...
+        return helps or is_trial or size * d >= 384
 
     def _most_loose(self, d: int, k: int) -> int:
         """Return how many rows of a tile are cheaper to pick out than the tile is."""
@@ -140,7 +141,7 @@ class Labeller:
             n_tiles = padded(n, TILE) // TILE
             keep = self.counted.size > 0 and not self._will_sort
             keep = keep and len(whole) > n_tiles / 2
-            if keep and can_keep(type(first), d, centers):
+            if keep and can_keep(type(first), d, centers.layout.frame):
                 whole, loose = _ALL_TILES[:n_tiles], _NO_PLACES
                 tiles = new_tiles(type(first), d, n)
                 self._kept = Tiles(*tiles[:-1], filled=True)
@@ -149,18 +150,16 @@ class Labeller:
 
         loader, proofs = centers.layout.loader, self.proofs
         minima = aligned(proofs.drifts.size * TILE) if renew else _NO_MINIMA
-        out = np.empty(2 * n + proofs.drifts.size, np.int32)
-        count = _screen.screen(
-            x, first, loader, tiles, proofs, whole, loose, minima, out
-        )
+        doubtful, rows = np.empty(n, np.int32), np.empty(n, np.int32)
+        lists = doubtful, rows, np.empty(proofs.drifts.size, np.int32)
+        work = tiles, proofs, whole, loose, minima
+        count = _screen.screen(x, first, loader, *work, *lists)
         if count and self._use_coarse:
             if count > 0.4 * n:
                 self._use_coarse, self._kept = False, None
-            work = new_tiles(Fine, d), proofs, _NO_PLACES, out[:count].copy()
-            count = _screen.screen(x, centers.fine, loader, *work, _NO_MINIMA, out)
+            work = new_tiles(Fine, d), proofs, _NO_PLACES, doubtful[:count], _NO_MINIMA
+            count = _screen.screen(x, centers.fine, loader, *work, *lists)
         if count:
-            distances = np.empty(centers.columns.shape[1])
-            _screen.decide(
-                x, out[:count], centers.columns, distances, centers.k, proofs
-            )
+            columns, distances = centers.columns, np.empty(centers.columns.shape[1])
+            _screen.decide(x, doubtful[:count], columns, distances, centers.k, proofs)
         self._passes, self._centers = self._passes + 1, centers.values

@@ -159,17 +159,19 @@ def screen(
     whole: Host,
     loose: Host,
     minima: Host,
-    out: Host,
+    doubtful: Host,
+    spare_rows: Host,
+    chosen: Host,
 ) -> int:
     """Screen the tiles that start at the places `whole`, and the places `loose`.
 
-    List the places left in doubt at the start of `out`, and return their number;
-    `out` has room for twice the rows, and all bundles. If `minima` has room for a
-    tile for each bundle, renew the whole tiles' gaps.
+    List the places left in doubt, and return their number. With no whole tiles,
+    `doubtful` may overlay `loose`. `spare_rows` and `chosen` are scratch for rows and
+    bundles. If `minima` has room for a tile for each bundle, renew whole tiles' gaps.
     """
     labels, margins, order, _, _, gaps, _ = proofs
     n, d = x.shape
-    loose_rows, chosen = out[n : n + loose.size], out[2 * n :]
+    loose_rows = spare_rows[: loose.size]
     for index in range(loose.size):
         place = loose[index]
         loose_rows[index] = order[unsigned(place)] if gaps.size else place
@@ -213,7 +215,7 @@ def screen(
         unsure = simd.bits(margin <= 0, lanes)
         while unsure:
             index, unsure = first + simd.lowest_bit(unsure), unsure & (unsure - 1)
-            out[count] = index if is_whole else loose[index]
+            doubtful[count] = index if is_whole else loose[index]
             count += 1
     return count
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays import Host
+from .._types import Frame
 from . import _simd as simd
 from ._centers import CpuCenters
 from ._coarse import Coarse
@@ -87,7 +88,7 @@ def _try_seeds(
     lag = 2 if d <= _SHORT_ROW else 0
     for slot in range(cache.potentials.size):
         first = slot * TILE
-        at = open_tile(x, screened, loader, tiles, rows, first, n > 0)
+        at = open_tile(x, screened, loader, tiles, rows, first, True)
         if tiles.filled:
             prefetch_tile(tiles, first + TILE)
         error = errors(screened, tiles.packed, at, d)
@@ -164,7 +165,7 @@ def draw(
 class Seeder:
     """The seeding cache of one block."""
 
-    def __init__(self, distances: Host, weights: Host, scale: float) -> None:
+    def __init__(self, distances: Host, weights: Host, frame: Frame) -> None:
         size = padded(len(distances), TILE)
         self.state = SeedState(
             np.zeros(size),
@@ -173,7 +174,8 @@ class Seeder:
             np.empty((0, size // TILE), np.int64),
         )
         self.state.distances[: len(distances)] = distances
-        _start(weights, scale, self.state)
+        _start(weights, frame.scale, self.state)
+        self._frame = frame
         self._kept: Tiles | None = None
         self._use_coarse = True
 
@@ -187,7 +189,7 @@ class Seeder:
         if tiles is None:
             self._use_coarse &= coarse_helps(n, d, count, reused=True)
             kind = Coarse if self._use_coarse else Fine
-            keep = can_keep(kind, d, seeds)
+            keep = can_keep(kind, d, self._frame)
             tiles = new_tiles(kind, d, n if keep else 0)
             self._kept = Tiles(*tiles[:-1], filled=keep)
         screened = seeds.coarse if self._use_coarse else seeds.fine

@@ -34,15 +34,16 @@ def extent(x: Host, size: int) -> tuple[float, float]:
     return simd.greatest(largest), simd.least(smallest)
 
 
-def new_table(n: int, k: int, d: int, frame: Frame) -> tuple[Host, Host]:
-    """Allocate (k, parts, d or more) sums, and sizes with room for `accumulate`."""
+def new_totals(n: int, k: int, d: int, frame: Frame) -> tuple[_exact.Totals, Host]:
+    """Allocate zero totals, and a table for the weight that leaves each cluster."""
     shape = k, len(frame.sum_grid), padded(d, _DOUBLES)
     if n < 4096:  # Too few rows to pay for alignment.
         sums = np.zeros(shape)
     else:
         sums = aligned(2 * math.prod(shape)).view(np.float64).reshape(shape)
         sums.fill(0)
-    return sums, np.zeros((2 * k + 1, len(frame.weight_grid)))
+    parts = len(frame.weight_grid)
+    return _exact.Totals(sums, np.zeros((k + 1, parts))), np.zeros((k, parts))
 
 
 @inline
@@ -89,13 +90,13 @@ def accumulate(
     weight_grid: Host,
     sums: Host,
     sizes: Host,
+    departures: Host,
 ) -> None:
     """Move each row from the cluster in `counted` to that in `labels`.
 
     Those are by place in `order`, and differ only in the `whole` tiles and at the
-    `loose` places. `weights` is empty if all are 1. A grid is a row
-    of units over a row of their inverses. The first k rows of `sizes` receive the
-    changes in weight, and the next the weight that moved.
+    `loose` places. `weights` is empty if all are 1. A grid is a row of units over a
+    row of their inverses. `sums` and `sizes` receive the change, as `Totals`.
     """
     (n, d), k = x.shape, len(sums)
     count = signed(0)
@@ -116,25 +117,24 @@ def accumulate(
         place = unsigned(moved[index])
         row, old, new = order[place], counted[place], labels[place]
         counted[place] = new
-        arrivals, departures = unsigned(new), unsigned(k + 1 + old)
         if weights.size == 0:
             _move_row(x, row, 1.0, old, new, sum_grid, sums)
-            sizes[arrivals, 0] += 1
+            sizes[unsigned(new), 0] += 1
             if old >= 0:
-                sizes[departures, 0] += 1
+                departures[unsigned(old), 0] += 1
             continue
         weight = weights[unsigned(row)]
         _move_row(x, row, weight, old, new, sum_grid, sums)
         for level in range(sizes.shape[1]):
             part = np.trunc(weight * weight_grid[1, level]) * weight_grid[0, level]
             weight -= part
-            sizes[arrivals, level] += part
+            sizes[unsigned(new), level] += part
             if old >= 0:
-                sizes[departures, level] += part
+                departures[unsigned(old), level] += part
     for center in range(k):
         for level in range(sizes.shape[1]):
             sizes[k, level] += sizes[center, level]
-            sizes[center, level] -= sizes[k + 1 + center, level]
+            sizes[center, level] -= departures[center, level]
 
 
 @kernel
