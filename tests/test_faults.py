@@ -6,6 +6,7 @@ from oracles import distances, exact_means, nearest
 from scipy.spatial.distance import cdist
 
 import centroidal as ct
+from centroidal._blocks import Assignment, Job, Rows
 
 
 def assert_consistent(backend, held, fit, weights=None):
@@ -126,6 +127,26 @@ def test_bounds_never_hide_a_change_of_label(rng, n, d, k):
             centers, _ = ct.lloyd_step(x, centers)
     np.testing.assert_array_equal(fit.centers, centers)
     np.testing.assert_array_equal(fit.labels, cdist(x, centers).argmin(axis=1))
+
+
+def test_a_centre_that_was_skipped_can_still_take_rows():
+    x, centers = np.full((8192, 1), 3.3), np.arange(64.0)[:, None]
+    with ct.config(kernels="cpu", threads=1):
+        assignment = Assignment(Rows(x, job=Job(64, 1)))
+    # A jump of centre 0 has the rows screened again, but not against centre 4.
+    for center, position in (0, 0), (0, 0), (0, -9), (4, 3.5):
+        centers[center] = position
+        assignment.step(centers)
+    assert set(np.concatenate(assignment.labels())) == {4}
+
+
+def test_centres_at_almost_the_same_distance(backend, rng):
+    centers = rng.normal(size=(8, 50))
+    centers /= np.linalg.norm(centers, axis=1, keepdims=True)
+    x, held = backend.pair(rng.normal(0, 1e-9, (500, 50)))
+    centers, held_centers = backend.pair(centers)
+    _, labels = ct.lloyd_step(x, centers)
+    np.testing.assert_array_equal(backend.get(labels), nearest(held, held_centers))
 
 
 def test_the_order_of_the_rows_changes_no_bit(backend, rng):
