@@ -64,7 +64,9 @@ def run_once(
         n_updates=recipe.n_updates + step.n_iter,
         weighted=recipe.weighted or rows.weights is not None,
         refilled=refilled,
-        data=signature(rows, recipe.rows) if recipe.rows else None,
+        data=signature(rows, recipe.rows)
+        if recipe.init in ("random", "rows")
+        else None,
     )
     return Run(assignment, step, recipe)
 

@@ -62,7 +62,9 @@ class Labeller:
         self.counted = np.full(size if reused else 0, -1, np.int32)
         """By place, the cluster in whose totals each row is."""
         self._use_coarse = coarse_helps(n, d, k, reused=reused)
-        self._will_sort = reused and k >= 32 and n * k >= 2**18
+        # Sorting scatters the reads of rows, so it must save many distances.
+        many = k >= (32 if d <= NARROW else 128)
+        self._will_sort = reused and many and n * k >= 2**18
         self._kept: Tiles | None = None
         self._passes, self._centers = 0, centers.values
         self._label(x, centers, _ALL_TILES[: size // TILE - 1], _NO_PLACES, False)
@@ -103,7 +105,7 @@ class Labeller:
         is_trial = (
             self._passes // (self._passes & -self._passes) <= 3
         )  # 4, 6, 8, 12, ...
-        return helps or is_trial or size * d >= 384
+        return helps or is_trial or size * d >= 1536
 
     def _most_loose(self, d: int, k: int) -> int:
         """Return how many rows of a tile are cheaper to pick out than the tile is."""
