@@ -13,7 +13,8 @@ from ._compile import inline, kernel
 from ._simd import LANES, TILE, signed, unsigned
 from ._tiles import Lanes, aligned, list_rows, padded, prefetch_row, row_distance
 
-_SURVEY_LANES = 2 * LANES
+_SEVERAL = 2 * LANES
+"""A vector of several registers, which spreads the cost of a loop."""
 _DOUBLES = LANES // 2
 """The float64 lanes of one register; rows of the table of sums are padded to this."""
 
@@ -24,10 +25,10 @@ for _formula in _exact.split, _exact.two_sum, _exact.quotient:
 @kernel
 def extent(x: Host, size: int) -> tuple[float, float]:
     """Return the largest and the smallest nonzero size; infinity for a NaN."""
-    largest = simd.load_first(x, 0, 0, _SURVEY_LANES)
+    largest = simd.load_first(x, 0, 0, _SEVERAL)
     smallest = largest + np.inf
-    for first in range(0, size, _SURVEY_LANES):
-        values = simd.load_first(x, first, min(size - first, TILE), _SURVEY_LANES)
+    for first in range(0, size, _SEVERAL):
+        values = simd.load_first(x, first, min(size - first, TILE), _SEVERAL)
         sizes = simd.minimum(simd.absolute(values), np.inf)
         largest = simd.maximum(sizes, largest)
         smallest = simd.where(sizes <= 0, smallest, simd.minimum(sizes, smallest))
@@ -53,27 +54,40 @@ def _cut(values: Lanes, grid: Host, level: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
+def _move_lanes(
+    values: Lanes, weight: float, grid: Host, sums: Host, old: int, new: int, lanes: int
+) -> None:
+    """Move part of a row between two offsets into `sums`; `old` may be negative."""
+    product = error = simd.to_float64(values)
+    if weight != 1:
+        product = error * weight
+        error = simd.fma(error, weight, product * -1)
+    step = 0
+    for level in range(sums.shape[1]):
+        part, product = _cut(product, grid, level)
+        if weight != 1:
+            extra, error = _cut(error, grid, level)
+            part = part + extra
+        simd.store(sums, new + step, simd.load(sums, new + step, lanes) + part)
+        if old >= 0:
+            simd.store(sums, old + step, simd.load(sums, old + step, lanes) - part)
+        step += sums.shape[2]
+
+
+@inline
 def _move_row(
     x: Host, row: int, weight: float, old: int, new: int, grid: Host, sums: Host
 ) -> None:
-    d = x.shape[1]
-    _, levels, width = sums.shape
-    for column in range(0, d, _DOUBLES):
-        values = simd.load_first(x, row * d + column, d - column, _DOUBLES)
-        product = error = simd.to_float64(values)
-        if weight != 1:
-            product = error * weight
-            error = simd.fma(error, weight, product * -1)
-        for level in range(levels):
-            part, product = _cut(product, grid, level)
-            if weight != 1:
-                extra, error = _cut(error, grid, level)
-                part = part + extra
-            at = (new * levels + level) * width + column
-            simd.store(sums, at, simd.load(sums, at, _DOUBLES) + part)
-            if old >= 0:
-                at = (old * levels + level) * width + column
-                simd.store(sums, at, simd.load(sums, at, _DOUBLES) - part)
+    d, size = x.shape[1], sums.shape[1] * sums.shape[2]
+    column, start, old, new = 0, row * d, old * size, new * size
+    while column + _SEVERAL <= d:
+        values = simd.load(x, start + column, _SEVERAL)
+        _move_lanes(values, weight, grid, sums, old + column, new + column, _SEVERAL)
+        column += _SEVERAL
+    while column < d:
+        some = simd.load_first(x, start + column, d - column, _DOUBLES)
+        _move_lanes(some, weight, grid, sums, old + column, new + column, _DOUBLES)
+        column += _DOUBLES
 
 
 @kernel

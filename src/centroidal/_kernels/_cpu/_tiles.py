@@ -19,6 +19,8 @@ GROUP = 4
 NARROW = 4
 """Up to this many columns, scalar loops along a row beat vectors."""
 
+_HALF = LANES // 2
+
 FARTHEST = 2.0**126
 """Stands in for a squared distance that overflowed, or for a missing centre."""
 
@@ -128,6 +130,10 @@ def row_distance(x: Host, row: int, centers: Host, center: int) -> float:
             step = x[unsigned(row), column] - centers[unsigned(center), column]
             square += step * step
         return square
+    if d <= _HALF:
+        short = simd.to_float64(simd.load_first(x, row * d, d, _HALF))
+        short = short - simd.load_first(centers, center * d, d, _HALF)
+        return float(simd.add_lanes(short * short))
     total = simd.full(0.0, LANES)
     for column in range(0, d, LANES):
         values = simd.load_first(x, row * d + column, d - column, LANES)
