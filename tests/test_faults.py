@@ -130,21 +130,20 @@ def test_bounds_never_hide_a_change_of_label(rng, n, d, k):
 
 
 def test_a_centre_that_was_skipped_can_still_take_rows():
-    # Rows on a boundary have their tiles screened in every pass, but centre 4 is in
-    # another bundle, and far enough to be skipped until it moves.
-    x = np.tile([2.5000001] * 63 + [3.3], 128)[:, None]
-    centers = np.arange(64.0)[:, None]
+    x, centers = np.full((8192, 1), 3.3), np.arange(64.0)[:, None]
     with ct.config(kernels="cpu", threads=1):
         assignment = Assignment(Rows(x, job=Job(64, 1)))
-    for center, position in (0, 0), (0, 0), (2, 2 - 1e-3), (2, 1.9), (4, 3.5):
-        centers[center] = position
+    # The third move has the rows screened again, but not against centre 4.
+    for movers, shift in ([], 0), ([], 0), ([0, 1], -0.25), ([4], -0.5):
+        centers[movers] += shift
         assignment.step(centers)
-    labels = np.concatenate(assignment.labels())
-    np.testing.assert_array_equal(labels, nearest(x, centers))
+    assert set(np.concatenate(assignment.labels())) == {4}
 
 
 def test_centres_at_almost_the_same_distance(backend, rng):
-    x, held = backend.pair(rng.normal(0, 1e-9, (64, 60)))
+    x, held = backend.pair(
+        [*rng.normal(0, 1e-9, (20, 60)), *np.full((2, 60), [[1], [-1]])]
+    )
     for _ in range(30):
         centers = rng.normal(size=(8, 60))
         centers, sphere = backend.pair(centers.T / np.linalg.norm(centers, axis=1))
