@@ -7,18 +7,17 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks import Rows, SeedDistances
+from .._limits import NEGLIGIBLE_WEIGHT
 
 _ANY_DISTANCE = 2.0**-860
 """As a ceiling, this makes all rows that are not on a seed equally far."""
 
 
 def too_few_rows(rows: Rows, k: int, found: int) -> ValueError:
-    which = "distinct rows" + ("" if rows.weights is None else " of positive weight")
-    note = (
-        ""
-        if rows.weights is None
-        else " Weights below 3e-39 of the largest count as 0."
-    )
+    which, note = "distinct rows", ""
+    if rows.weights is not None:
+        which += " of positive weight"
+        note = f" Weights below {NEGLIGIBLE_WEIGHT:.0e} of the largest count as 0."
     return ValueError(
         f"`k` is {k}, but the number of {which} in `x` is only {found}. "
         f"Pass k of at most {found}.{note}"

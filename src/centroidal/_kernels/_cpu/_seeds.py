@@ -8,9 +8,7 @@ from ..._arrays import Host
 from .._types import Frame
 from . import _simd as simd
 from ._centers import CpuCenters
-from ._coarse import Coarse
 from ._compile import inline, kernel
-from ._fine import Fine
 from ._labeller import ALL_ROWS, can_keep, coarse_helps, new_tiles
 from ._screen import ceiling, errors, open_tile, prefetch_tile, scores
 from ._simd import TILE, unsigned
@@ -27,7 +25,7 @@ class SeedState(NamedTuple):
     potentials: Host
     """The weighted sum of each tile's distances."""
     marks: Host
-    """(seeds, tiles): a bit for each row that a seed on trial is nearer to."""
+    """(seeds, tiles): a bit for each row that a seed on trial may be nearer to."""
 
 
 @inline
@@ -176,8 +174,7 @@ class Seeder:
         self.state.distances[: len(distances)] = distances
         _start(weights, frame.scale, self.state)
         self._frame = frame
-        self._kept: Tiles | None = None
-        self._use_coarse = True
+        self._tiles: Tiles | None = None
 
     def gains(self, x: Host, weights: Host, seeds: CpuCenters) -> Host:
         """Return each seed's gain, and mark the rows that it may bring nearer."""
@@ -185,14 +182,13 @@ class Seeder:
         if len(self.state.marks) < count:
             marks = np.empty((count, len(self.state.potentials)), np.int64)
             self.state = SeedState(*self.state[:-1], marks)
-        tiles = self._kept
+        coarse = coarse_helps(n, d, GROUP, reused=True)  # The same in every round.
+        screened = seeds.coarse if coarse else seeds.fine
+        tiles = self._tiles
         if tiles is None:
-            self._use_coarse &= coarse_helps(n, d, count, reused=True)
-            kind = Coarse if self._use_coarse else Fine
-            keep = can_keep(kind, d, self._frame)
-            tiles = new_tiles(kind, d, n if keep else 0)
-            self._kept = Tiles(*tiles[:-1], filled=keep)
-        screened = seeds.coarse if self._use_coarse else seeds.fine
+            keep = can_keep(type(screened), d, self._frame)
+            tiles = new_tiles(type(screened), d, n if keep else 0)
+            self._tiles = Tiles(*tiles[:-1], filled=keep)
         gains = np.zeros(seeds.k)
         data = seeds.layout.loader, tiles, ALL_ROWS[:n], weights, seeds.values
         _try_seeds(x, screened, *data, self.state, gains)

@@ -28,6 +28,8 @@ _FEATURES = TARGET[2].split(",")
 
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The 32-bit lanes of one register."""
+DOUBLES = LANES // 2
+"""The float64 lanes of one register."""
 TILE = 16 if LANES < 16 else 64
 """The rows that are screened together: four sums of this width fill half of the
 registers."""
@@ -206,16 +208,16 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @_instruction
-def transpose(typing: Any, target: Any, offset: Any, source: Any, start: Any) -> Any:
+def transpose(typing: Any, target: Any, offset: Any, source: Any) -> Any:
     """Copy a square of `LANES` by `LANES` entries into rows that are `TILE` apart.
 
-    The square's rows are consecutive in `source`, from `start` on.
+    The square's rows are consecutive, at the start of `source`.
     """
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         kind = ir.VectorType(context.get_value_type(source.dtype), LANES)
-        reading = sig.replace(args=sig.args[2:])
-        first = _address(context, builder, reading, args[2:], kind)
+        square = context.make_array(source)(context, builder, args[2])
+        first = builder.bitcast(square.data, kind.as_pointer())
         rows = [
             builder.load(builder.gep(first, [_INDEX(row)]), align=1)
             for row in range(LANES)
@@ -233,7 +235,7 @@ def transpose(typing: Any, target: Any, offset: Any, source: Any, start: Any) ->
             address = builder.gep(first, [_INDEX(row * TILE // LANES)])
             builder.store(vector, address, align=1)
 
-    return types.void(target, offset, source, start), emit
+    return types.void(target, offset, source), emit
 
 
 # Arithmetic. A scalar operand is cast to the vector's type and broadcast.

@@ -10,13 +10,11 @@ from .. import _exact
 from .._types import Frame
 from . import _simd as simd
 from ._compile import inline, kernel
-from ._simd import LANES, TILE, signed, unsigned
+from ._simd import DOUBLES, LANES, TILE, signed, unsigned
 from ._tiles import Lanes, aligned, list_rows, padded, prefetch_row, row_distance
 
 _SEVERAL = 2 * LANES
 """A vector of several registers, which spreads the cost of a loop."""
-_DOUBLES = LANES // 2
-"""The float64 lanes of one register; rows of the table of sums are padded to this."""
 
 for _formula in _exact.split, _exact.two_sum, _exact.quotient:
     register_jitable(forceinline=True, error_model="numpy")(_formula)
@@ -37,7 +35,7 @@ def extent(x: Host, size: int) -> tuple[float, float]:
 
 def new_totals(n: int, k: int, d: int, frame: Frame) -> tuple[_exact.Totals, Host]:
     """Allocate zero totals, and a table for the weight that leaves each cluster."""
-    shape = k, len(frame.sum_grid), padded(d, _DOUBLES)
+    shape = k, len(frame.sum_grid), padded(d, DOUBLES)
     if n < 4096:  # Too few rows to pay for alignment.
         sums = np.zeros(shape)
     else:
@@ -85,9 +83,9 @@ def _move_row(
         _move_lanes(values, weight, grid, sums, old + column, new + column, _SEVERAL)
         column += _SEVERAL
     while column < d:
-        some = simd.load_first(x, start + column, d - column, _DOUBLES)
-        _move_lanes(some, weight, grid, sums, old + column, new + column, _DOUBLES)
-        column += _DOUBLES
+        some = simd.load_first(x, start + column, d - column, DOUBLES)
+        _move_lanes(some, weight, grid, sums, old + column, new + column, DOUBLES)
+        column += DOUBLES
 
 
 @kernel

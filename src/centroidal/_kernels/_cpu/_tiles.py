@@ -7,7 +7,7 @@ import numpy as np
 from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline
-from ._simd import LANES, TILE, unsigned
+from ._simd import DOUBLES, LANES, TILE, unsigned
 
 Lanes: TypeAlias = Any
 """A SIMD vector."""
@@ -18,8 +18,6 @@ GROUP = 4
 """The centres that meet a tile at once; arrays of centres are padded to this."""
 NARROW = 4
 """Up to this many columns, scalar loops along a row beat vectors."""
-
-_HALF = LANES // 2
 
 FARTHEST = 2.0**126
 """Stands in for a squared distance that overflowed, or for a missing centre."""
@@ -108,7 +106,7 @@ def load_tile(
                 values = simd.load_first(x, start, d - column, LANES)
                 values = simd.to_float32(simd.multiply_add(values, scale, shift))
                 simd.store(stage, lane * LANES, values)
-            simd.transpose(out, at + column * TILE + top - first, stage, 0)
+            simd.transpose(out, at + column * TILE + top - first, stage)
 
 
 @inline
@@ -130,9 +128,9 @@ def row_distance(x: Host, row: int, centers: Host, center: int) -> float:
             step = x[unsigned(row), column] - centers[unsigned(center), column]
             square += step * step
         return square
-    if d <= _HALF:
-        short = simd.to_float64(simd.load_first(x, row * d, d, _HALF))
-        short = short - simd.load_first(centers, center * d, d, _HALF)
+    if d <= DOUBLES:
+        short = simd.to_float64(simd.load_first(x, row * d, d, DOUBLES))
+        short = short - simd.load_first(centers, center * d, d, DOUBLES)
         return float(simd.add_lanes(short * short))
     total = simd.full(0.0, LANES)
     for column in range(0, d, LANES):
