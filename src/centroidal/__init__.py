@@ -1,19 +1,11 @@
 """Exact k-means on NumPy, JAX and CuPy, with quadrature and selective inference."""
 
+from . import _inference, _quadrature
 from ._clustering import KMeansResult, kmeans, lloyd_step
 from ._config import config
-from ._inference import ComparisonResult, compare_clusters
-from ._quadrature import IntegrationResult, QuadratureRule, integrate, quadrature
+from ._inference import *  # noqa: F403
+from ._quadrature import *  # noqa: F403
 
-__all__ = [
-    "ComparisonResult",
-    "IntegrationResult",
-    "KMeansResult",
-    "QuadratureRule",
-    "compare_clusters",
-    "config",
-    "integrate",
-    "kmeans",
-    "lloyd_step",
-    "quadrature",
-]
+__all__ = ["KMeansResult", "config", "kmeans", "lloyd_step"]
+__all__ += _inference.__all__
+__all__ += _quadrature.__all__

@@ -16,7 +16,8 @@ from ._arrays import Array, as_matrix, check_same_columns
 from ._blocks import Assignment
 from ._checks import check_flag, check_integer, check_real
 from ._clustering import check_init, check_k, kmeans, lloyd, load_rows
-from ._inference import compare_clusters, invert
+from ._inference import compare_clusters
+from ._inference._noise import invert
 from ._quadrature import integrate, quadrature
 from ._r_random import r_sample
 

@@ -90,6 +90,21 @@ class SeedDistances:
         self._potentials, self._caches = zip(*kept, strict=True)
         return best
 
+    def grow(self, quantiles: Host) -> tuple[Host, Host]:
+        """Add a seed for each row of `quantiles`: the best of the rows that it draws.
+
+        Return the rows drawn, and which of them won each round. The rounds end
+        early once the distances are `exhausted`.
+        """
+        candidates, winners = [], []
+        for uniforms in quantiles:
+            if self.exhausted:
+                break
+            candidates.append(self.draw(uniforms))
+            winners.append(self.add_best(self._rows.take(candidates[-1])))
+        drawn = np.array(candidates, np.int64).reshape(-1, quantiles.shape[1])
+        return drawn, np.array(winners, np.int64)
+
     def farthest(self) -> int:
         """Return the first row of positive weight at the greatest distance."""
         rows, kernels = self._rows, self._rows.kernels

@@ -59,15 +59,12 @@ def check_enough_rows(rows: Rows, k: int) -> None:
 
 def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Host:
     """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
-    chosen = list(_draw_by_weight(rows, rng.random(1)))
-    distances = SeedDistances(rows, rows.take(chosen))
-    n_candidates = 2 + int(math.log(k))
-    while len(chosen) < k:
-        if distances.exhausted:
-            raise too_few_rows(rows, k, len(chosen))
-        candidates = distances.draw(rng.random(n_candidates))
-        chosen.append(candidates[distances.add_best(rows.take(candidates))])
-    return np.array(chosen)
+    first = _draw_by_weight(rows, rng.random(1))
+    quantiles = rng.random((k - 1, 2 + int(math.log(k))))
+    candidates, winners = SeedDistances(rows, rows.take(first)).grow(quantiles)
+    if len(winners) < k - 1:
+        raise too_few_rows(rows, k, len(winners) + 1)
+    return np.append(first, candidates[np.arange(k - 1), winners])
 
 
 def refill(rows: Rows, centers: Host, empty: Host) -> tuple[Host, list[int]]:

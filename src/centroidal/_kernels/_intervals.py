@@ -6,13 +6,15 @@ centre along the direction, their squared distance after a displacement z is
 centre, a quadratic in z stays non-negative.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Host
 from ._assign import Centers
 from ._backend import Backend
+from ._types import Block, Motion, Narrowed
 
 
 class Limits(NamedTuple):
@@ -92,3 +94,40 @@ def intersect(first: Host, second: Host) -> Host:
     """Intersect two sorted (m, 2) sets of intervals."""
     gap_starts = np.concatenate([[-np.inf], second[:, 1]])
     return remove(first, gap_starts, np.concatenate([second[:, 0], [np.inf]]))
+
+
+class IntervalPrimitives:
+    """The part of `PortableKernels` that selective tests use."""
+
+    backend: Backend
+
+    def narrow(
+        self,
+        block: Block,
+        labels: Array,
+        speeds: Array,
+        centers: Any,
+        motion: Motion,
+        allowed: Host,
+    ) -> Narrowed:
+        """Keep the `allowed` displacements at which every row keeps its label."""
+        backend = self.backend
+        find_limits = backend.compiled(limits)
+        moving = [backend.put(np.asarray(part)) for part in motion]
+        width = 8 * len(motion.center_speeds) + block.x.shape[1]
+        tied = False
+        for chunk in backend.chunks(width, block.x, labels, speeds):
+            if len(allowed) == 0:
+                break
+            window = backend.put(np.array([allowed[0, 0], allowed[-1, 1]]))
+            found = find_limits(*chunk, centers, *moving, window)
+            starts, ends = backend.compress_to_host(
+                found.is_gap, found.gap_starts, found.gap_ends
+            )
+            allowed = remove(
+                allowed,
+                np.append(starts, [-math.inf, float(found.high)]),
+                np.append(ends, [float(found.low), math.inf]),
+            )
+            tied |= bool(found.tied)
+        return Narrowed(allowed, tied)

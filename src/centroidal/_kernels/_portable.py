@@ -4,17 +4,18 @@ A primitive takes one block on its device and returns a small summary on the hos
 per-row state that stays on the device, or both. Call them inside the backend's scope.
 """
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
-from . import _assign, _exact, _intervals, _seeds
+from . import _assign, _exact, _seeds
 from ._assign import Centers
 from ._backend import Backend
 from ._exact import Totals
-from ._types import Block, Frame, Motion, Narrowed
+from ._intervals import IntervalPrimitives
+from ._kernel_means import KernelMeanPrimitives
+from ._types import Block, Frame
 
 
 def _extent(backend: Backend, x: Array) -> Array:
@@ -29,7 +30,7 @@ def _weighted(block: Block, values: Array) -> Array:
     return values if block.weights is None else values * block.weights
 
 
-class PortableKernels:
+class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
     """The array API version of every primitive."""
 
     threaded: ClassVar[bool] = False
@@ -145,36 +146,3 @@ class PortableKernels:
         if block.weights is not None:
             distances = xp.where(block.weights > 0, distances, 0.0)
         return float(xp.max(distances)), int(xp.argmax(distances))
-
-    # Interval bounds
-
-    def narrow(
-        self,
-        block: Block,
-        labels: Array,
-        speeds: Array,
-        centers: Any,
-        motion: Motion,
-        allowed: Host,
-    ) -> Narrowed:
-        """Keep the `allowed` displacements at which every row keeps its label."""
-        backend = self.backend
-        limits = backend.compiled(_intervals.limits)
-        moving = [backend.put(np.asarray(part)) for part in motion]
-        width = 8 * len(motion.center_speeds) + block.x.shape[1]
-        tied = False
-        for chunk in backend.chunks(width, block.x, labels, speeds):
-            if len(allowed) == 0:
-                break
-            window = backend.put(np.array([allowed[0, 0], allowed[-1, 1]]))
-            found = limits(*chunk, centers, *moving, window)
-            starts, ends = backend.compress_to_host(
-                found.is_gap, found.gap_starts, found.gap_ends
-            )
-            allowed = _intervals.remove(
-                allowed,
-                np.append(starts, [-math.inf, float(found.high)]),
-                np.append(ends, [float(found.low), math.inf]),
-            )
-            tied |= bool(found.tied)
-        return Narrowed(allowed, tied)

@@ -1,9 +1,12 @@
 """A screen for interval bounds: it finds the few rows that can narrow the set."""
 
+from typing import Any
+
 import numpy as np
 
-from ..._arrays import Host
-from .._types import Motion
+from ..._arrays import Array, Host
+from .._portable import PortableKernels
+from .._types import Block, Motion, Narrowed
 from ._compile import inline, kernel
 from ._tiles import direct_distances
 
@@ -61,3 +64,35 @@ def find_suspects(
         if count == out.size:
             return count, row + 1
     return count, x.shape[0]
+
+
+class CpuIntervals(PortableKernels):
+    """The part of `CpuKernels` that selective tests use."""
+
+    def narrow(
+        self,
+        block: Block,
+        labels: Array,
+        speeds: Array,
+        centers: Any,
+        motion: Motion,
+        allowed: Host,
+    ) -> Narrowed:
+        layout, columns = centers.layout, centers.columns
+        portable_centers = super().prepare(layout.frame, centers.values)
+        along = (centers.values - layout.origin) @ motion.direction
+        fixed = labels, speeds, columns, layout.origin, along, motion
+        distances = np.empty(columns.shape[1])
+        # Each batch of suspects narrows the set, which leaves fewer for the next.
+        start, batch, tied = 0, 256, False
+        while start < len(labels):
+            rows = np.empty(batch, np.int32)
+            finite = np.clip(allowed, -(2.0**1000), 2.0**1000)
+            count, start = find_suspects(
+                block.x, start, *fixed, finite, distances, rows
+            )
+            rows, batch = rows[:count], 2 * batch
+            suspects = Block(block.x[rows], None), labels[rows], speeds[rows]
+            allowed, tie = super().narrow(*suspects, portable_centers, motion, allowed)
+            tied |= tie
+        return Narrowed(allowed, tied)

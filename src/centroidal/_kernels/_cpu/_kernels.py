@@ -1,16 +1,16 @@
 """The tuned twin of each portable primitive: a thin face on the kernels."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ..._arrays import Array, Host
 from .._exact import Totals
-from .._portable import PortableKernels
-from .._types import Block, Frame, Motion, Narrowed
-from . import _intervals, _seeds, _sums
+from .._types import Block, Frame
+from . import _seeds, _sums
 from ._centers import CpuCenters, Layout
+from ._intervals import CpuIntervals
+from ._kernel_means import CpuKernelMeans
 from ._labeller import LARGEST_BLOCK, Labeller
 from ._seeds import Seeder
 from ._simd import LANES, TILE
@@ -24,7 +24,7 @@ def _weights(block: Block) -> Host:
     return _NO_WEIGHTS if block.weights is None else block.weights
 
 
-class CpuKernels(PortableKernels):
+class CpuKernels(CpuIntervals, CpuKernelMeans):
     """Numba kernels, for C-contiguous NumPy blocks."""
 
     threaded = True
@@ -106,31 +106,3 @@ class CpuKernels(PortableKernels):
         edges = np.empty(len(cache.state.potentials) + 1)
         _seeds.draw(_weights(block), quantiles, cache.state, len(block.x), edges, rows)
         return rows
-
-    def narrow(
-        self,
-        block: Block,
-        labels: Array,
-        speeds: Array,
-        centers: Any,
-        motion: Motion,
-        allowed: Host,
-    ) -> Narrowed:
-        layout, columns = centers.layout, centers.columns
-        portable_centers = super().prepare(layout.frame, centers.values)
-        along = (centers.values - layout.origin) @ motion.direction
-        fixed = labels, speeds, columns, layout.origin, along, motion
-        distances = np.empty(columns.shape[1])
-        # Each batch of suspects narrows the set, which leaves fewer for the next.
-        start, batch, tied = 0, 256, False
-        while start < len(labels):
-            rows = np.empty(batch, np.int32)
-            finite = np.clip(allowed, -(2.0**1000), 2.0**1000)
-            count, start = _intervals.find_suspects(
-                block.x, start, *fixed, finite, distances, rows
-            )
-            rows, batch = rows[:count], 2 * batch
-            suspects = Block(block.x[rows], None), labels[rows], speeds[rows]
-            allowed, tie = super().narrow(*suspects, portable_centers, motion, allowed)
-            tied |= tie
-        return Narrowed(allowed, tied)
