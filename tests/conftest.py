@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import hypothesis
 import jax
 import numpy as np
 import pytest
+import simulator
 
 import centroidal as ct
 from centroidal._arrays import to_host
@@ -21,6 +23,8 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+# On a GPU, JAX shares the memory with CuPy and with other test processes.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # A second device shows whether results follow their input.
 jax.config.update("jax_num_cpu_devices", 2)
 
@@ -60,12 +64,27 @@ def read_only(array):
     return array
 
 
-@pytest.fixture(params=["tuned", "portable", "jax-x64", "jax-x32", "strict", "cupy"])
+BACKENDS = [
+    "tuned",
+    "portable",
+    "jax-x64",
+    "jax-x32",
+    "strict",
+    "cupy",
+    "cupy-portable",
+]
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+
+
+@pytest.fixture(params=["simulator"] if SIMULATED else BACKENDS)
 def backend(request):
     name = request.param
     with ExitStack() as stack:
         if name in ("tuned", "portable"):
             stack.enter_context(ct.config(kernels="cpu" if name == "tuned" else name))
+            put = read_only
+        elif name == "simulator":
+            stack.enter_context(simulator.simulated_gpu())
             put = read_only
         elif name.startswith("jax"):
             stack.enter_context(jax.enable_x64(name == "jax-x64"))
@@ -77,6 +96,9 @@ def backend(request):
             cupy = pytest.importorskip("cupy", reason="needs CuPy and a GPU")
             if not cupy.cuda.is_available():
                 pytest.skip("needs CuPy and a GPU")
+            stack.enter_context(
+                ct.config(kernels="cuda" if name == "cupy" else "portable")
+            )
             put = cupy.asarray
         yield Backend(name, put)
 

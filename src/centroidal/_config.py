@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from ._checks import check_choice, check_integer
 
-KernelChoice = Literal["auto", "portable", "cpu"]
+KernelChoice = Literal["auto", "portable", "cpu", "cuda"]
 
 
 class Settings(NamedTuple):
@@ -29,11 +29,12 @@ def config(
 
     Parameters
     ----------
-    kernels : {"auto", "portable", "cpu"}, optional
+    kernels : {"auto", "portable", "cpu", "cuda"}, optional
         ``"auto"``, the default, runs NumPy arrays on the tuned CPU kernels once
         enough work has been asked for to pay for loading them. ``"cpu"`` uses them
-        for NumPy arrays of any size. ``"portable"`` forces the array API path,
-        which other arrays always take.
+        for NumPy arrays of any size. ``"cuda"`` runs arrays on an NVIDIA GPU on the
+        fused kernels, and is an error if those are not installed. ``"portable"``
+        forces the array API path, which other arrays always take.
     threads : int, optional
         The most threads that the tuned kernels use. By default, one for each core
         that this process may run on.

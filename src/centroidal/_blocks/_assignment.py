@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Host
-from .._kernels import Block, Totals
+from .._kernels import Block
+from .._kernels._exact import add_up
+from .._kernels._portable import Clusters
 from ._rows import Rows
 
 
@@ -22,7 +24,7 @@ class Assignment:
         self.caches: list[Any] = [None] * len(rows.slices)
         self._centers: Any = None
         self._labels: list[Array] | None = None
-        self._totals: Totals
+        self._clusters: Clusters
         self._every_part = np.ones(len(rows.frame.weight_grid))
 
     def _restored(self, block: Block, cache: Any) -> Any:
@@ -32,34 +34,34 @@ class Assignment:
 
     def step(self, centers: Host) -> float:
         """Assign every row; return the share of the weight that changed label."""
-        prepared, self._labels = self.rows.prepare(centers), None
+        rows, kernels = self.rows, self.rows.kernels
+        prepared, self._labels = rows.prepare(centers), None
 
-        def step(block: Block, cache: Any) -> tuple[Totals, Any]:
-            return self.rows.kernels.step(block, prepared, self._restored(block, cache))
+        def step(block: Block, cache: Any) -> tuple[Any, Any]:
+            return kernels.step(block, prepared, self._restored(block, cache))
 
-        change, self.caches = self.rows.reduce(step, Totals.merge, self.caches)
-        moved = math.fsum(change.weights[-1].tolist())
-        if self._centers is None:
-            self._totals, self._total_weight = change, moved
-        else:
-            self._totals = self._totals.merge(change)
+        change, self.caches = rows.reduce(step, kernels.merge, self.caches)
+        totals = None if self._centers is None else self._clusters.totals
+        self._clusters = kernels.advance(rows.frame, totals, change)
+        if totals is None:
+            self._total_weight = self._clusters.moved
         self._centers = prepared
-        return moved / self._total_weight
+        return self._clusters.moved / self._total_weight
 
     def empty_clusters(self) -> Host:
-        sizes = self._totals.weights[:-1].dot(self._every_part)
+        sizes = self._clusters.weights.dot(self._every_part)
         empty: Host = np.logical_not(sizes).nonzero()[0]
         return empty
 
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""
         weights = self.rows.weights
-        sizes: Host = self._totals.sizes()
+        sizes: Host = np.add(*add_up(self._clusters.weights))
         return sizes if weights is None else sizes / weights.scale
 
     def means(self) -> Host:
         """Return each cluster's mean in float64; NaN for an empty one."""
-        return self.rows.kernels.means(self._totals, self.rows.d)
+        return self._clusters.means
 
     def labels(self) -> list[Array]:
         """Return each block's labels, which the next step may overwrite."""

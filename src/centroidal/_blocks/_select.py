@@ -31,6 +31,12 @@ class Job(NamedTuple):
         return (self.passes * per_pass + self.seeds * per_seed) * 1e-9
 
 
+def _cuda_kernels(backend: Backend) -> PortableKernels:
+    from .._kernels._cuda import CudaKernels, device_of
+
+    return CudaKernels(backend, device_of(backend))
+
+
 def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernels:
     """Choose the kernels for a job on (n, d) rows.
 
@@ -39,10 +45,14 @@ def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernel
     """
     global _seconds_requested
     choice = settings.get().kernels
-    if choice == "portable" or backend.xp is not np or d > _WIDEST_TUNED:
+    if choice == "portable" or d > _WIDEST_TUNED:
+        return PortableKernels(backend)
+    if backend.on_cuda:
+        return _cuda_kernels(backend)
+    if backend.xp is not np:
         return PortableKernels(backend)
     _seconds_requested += job.portable_seconds(n, d)
-    if choice == "auto" and _seconds_requested < _LOADING_SECONDS:
+    if choice != "cpu" and _seconds_requested < _LOADING_SECONDS:
         return PortableKernels(backend)
     from .._kernels._cpu import CpuKernels
 

@@ -35,6 +35,11 @@ class Backend:
     exact_float32_products: ClassVar[bool] = False
     """False where a user's setting can make matrix products use fewer bits."""
 
+    @property
+    def on_cuda(self) -> bool:
+        """Whether the CUDA kernels can read its arrays."""
+        return False
+
     def scope(self) -> AbstractContextManager[Any]:
         """Enter the state in which all engine arithmetic runs."""
         return _NO_SCOPE
@@ -194,12 +199,24 @@ class NumpyBackend(Backend):
 
 @dataclass(frozen=True)
 class CupyBackend(Backend):
+    @property
+    def on_cuda(self) -> bool:
+        import cupy
+
+        return not cupy.cuda.runtime.is_hip
+
     def scope(self) -> Any:
         return self.device  # CuPy computes on its current device, wherever arrays are.
 
     def adopt(self, array: Array) -> Array:
         with self.scope():
             return self.put(array)
+
+    def convert(self, x: Array, dtype: Any) -> Array:
+        return x.astype(dtype, order="C", copy=False)
+
+    def is_ready(self, x: Array, dtype: Any) -> bool:
+        return bool(x.dtype == dtype and x.flags.c_contiguous)
 
 
 NUMPY = NumpyBackend(np, "cpu", CPU_CHUNK_ENTRIES)

@@ -44,6 +44,10 @@ class JaxBackend(Backend):
             return cls(jnp, device, CPU_CHUNK_ENTRIES)
         return cls(jnp, device)
 
+    @property
+    def on_cuda(self) -> bool:
+        return "cuda" in self.device.client.platform_version.lower()
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         # These hold for this thread and block alone; the user's settings stay.

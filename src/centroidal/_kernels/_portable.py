@@ -4,7 +4,8 @@ A primitive takes one block on its device and returns a small summary on the hos
 per-row state that stays on the device, or both. Call them inside the backend's scope.
 """
 
-from typing import Any, ClassVar
+import math
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,19 @@ from ._exact import Totals
 from ._intervals import IntervalPrimitives
 from ._kernel_means import KernelMeanPrimitives
 from ._types import Block, Frame
+
+
+class Clusters(NamedTuple):
+    """The clusters after a step."""
+
+    totals: Any
+    """Their exact totals, in the kernels' own form and place."""
+    weights: Host
+    """(k, parts): each one's weight, in exact parts."""
+    moved: float
+    """The weight of the rows that changed label."""
+    means: Host
+    """(k, d), rounded once to float64; NaN for an empty cluster."""
 
 
 def _extent(backend: Backend, x: Array) -> Array:
@@ -67,7 +81,7 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
         """
         return self.backend.compiled(_assign.nearest)(block.x, centers)
 
-    def step(self, block: Block, centers: Any, cache: Any) -> tuple[Totals, Any]:
+    def step(self, block: Block, centers: Any, cache: Any) -> tuple[Any, Any]:
         """Assign the rows; return the change in the totals since `cache`.
 
         With a `cache` of None, that is the totals themselves. The cache that was
@@ -76,12 +90,22 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
         change, labels = self.backend.compiled(_assign.step)(*block, centers, cache)
         return Totals(*(np.require(to_host(a), None, "W") for a in change)), labels
 
+    def merge(self, change: Any, other: Any) -> Any:
+        """Add the changes from two blocks; both are used up."""
+        return change.merge(other)
+
+    def advance(self, frame: Frame, totals: Any, change: Any) -> Clusters:
+        """Add the change from all blocks to `totals`, which are None at first."""
+        moved = math.fsum(change.weights[-1].tolist())
+        totals = change if totals is None else totals.merge(change)
+        means = self._means(totals, len(frame.origin))
+        return Clusters(totals, totals.weights[:-1], moved, means)
+
     def labels(self, cache: Any) -> Array:
         """Return the labels of the last step; the next step may overwrite them."""
         return cache
 
-    def means(self, totals: Totals, d: int) -> Host:
-        """Return each cluster's mean, rounded once to float64; NaN if it is empty."""
+    def _means(self, totals: Totals, d: int) -> Host:
         with np.errstate(all="ignore"):
             return np.asarray(_exact.means(totals))
 

@@ -68,7 +68,7 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
     def labels(self, cache: Labeller) -> Array:
         return cache.labels()
 
-    def means(self, totals: Totals, d: int) -> Host:
+    def _means(self, totals: Totals, d: int) -> Host:
         out = np.zeros((len(totals.sums) + 1, d))
         _sums.means(*totals, out)
         return out[:-1]

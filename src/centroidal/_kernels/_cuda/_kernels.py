@@ -1,0 +1,224 @@
+"""The CUDA twin of each portable primitive: a thin face on the kernels."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array, Host
+from .._backend import Backend
+from .._intervals import remove
+from .._portable import Clusters, PortableKernels
+from .._types import Block, Frame, Motion, Narrowed
+from . import _intervals, _seeds, _sums
+from ._centers import CudaCenters, Layout
+from ._device import Device
+from ._labels import Proofs, label_all, label_stale
+from ._seeds import Seeder
+from ._warp import WARP, team_for
+
+_LARGEST_BLOCK = 2**30
+"""Rows are numbered in 32 bits; offsets into the data take 64."""
+_ENTRIES_OF_COPIES = 2**19
+_REDUCING_THREADS = 2**18
+
+
+class CudaKernels(PortableKernels):
+    """Fused kernels, for CuPy and JAX blocks on an NVIDIA GPU."""
+
+    _layout: Layout | None = None
+
+    def __init__(self, backend: Backend, device: Device) -> None:
+        super().__init__(backend)
+        self.device = device
+
+    def _data(self, block: Block) -> tuple[Array, Array]:
+        return self.device.borrow(block.x), self._weights(block)
+
+    def _weights(self, block: Block) -> Array:
+        if block.weights is None:
+            return self.device.empty(0, np.float64)
+        return self.device.borrow(block.weights)
+
+    def _by_warp(self, kernel: Any, size: int, *args: Array) -> Host:
+        """Run a kernel that writes two numbers for each warp; return (2, warps)."""
+        threads = self.device.threads_for(min(size // 8, _REDUCING_THREADS))
+        out = self.device.empty((2, threads // WARP), np.float64)
+        self.device.launch(kernel, threads, *args, out)
+        return self.device.read(out)
+
+    def block_rows(self, n: int, d: int, k: int, threads: int) -> int:
+        return _LARGEST_BLOCK
+
+    def extent(self, x: Array) -> tuple[float, float]:
+        values = self.device.borrow(x).reshape(-1)
+        largest, smallest = self._by_warp(_sums.extent, values.size, values)
+        return float(largest.max()), float(smallest.min())
+
+    def prepare(self, frame: Frame, centers: Host) -> CudaCenters:
+        if self._layout is None or self._layout.frame is not frame:
+            self._layout = Layout(self.device, frame)
+        return CudaCenters(self._layout, centers, self.device.upload(centers))
+
+    def nearest(self, block: Block, centers: CudaCenters) -> Array:
+        device = self.device
+        no_margins = device.empty(0, np.float32)
+        return device.give(
+            label_all(device, device.borrow(block.x), centers, no_margins).fresh
+        )
+
+    def step(
+        self, block: Block, centers: CudaCenters, cache: Proofs | None
+    ) -> tuple[Any, Proofs]:
+        device, (x, weights), grids = (
+            self.device,
+            self._data(block),
+            centers.layout.grids,
+        )
+        (n, d), k = x.shape, len(centers.host)
+        if cache is None:
+            cache = Proofs(
+                device.empty(n, np.int32), device.empty(n, np.float32), centers
+            )
+            found = label_all(device, x, centers, cache.margins)
+        else:
+            found = label_stale(device, x, centers, cache)
+        width = d * grids[0].shape[1] + 2 * grids[1].shape[1]
+        copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 64, -(-n // 64))
+        change = device.zeros((copies, k, width), np.float64)
+        device.launch(
+            _sums.accumulate, n, x, weights, *found, cache.labels, *grids, change
+        )
+        return change, cache._replace(centers=centers)
+
+    def merge(self, change: Any, other: Any) -> Any:
+        total = change[0].reshape(-1)
+        self.device.launch(
+            _sums.add_copies, total.size, other.reshape(len(other), -1), total
+        )
+        return change
+
+    def advance(self, frame: Frame, totals: Any, change: Any) -> Clusters:
+        device, parts, k = self.device, len(frame.weight_grid), change.shape[1]
+        if totals is None:
+            totals = device.zeros(change.shape[1:], np.float64)
+        device.launch(_sums.add_change, totals.size, change, parts, totals)
+        out = device.empty((k, 2 * parts + len(frame.origin)), np.float64)
+        device.launch(_sums.report, out.size, totals, parts, out)
+        report = device.read(out)
+        moved = math.fsum(report[:, :parts].sum(axis=0).tolist())
+        return Clusters(
+            totals, report[:, parts : 2 * parts], moved, report[:, 2 * parts :]
+        )
+
+    def labels(self, cache: Proofs) -> Array:
+        return self.device.give(cache.labels)
+
+    def distances(self, block: Block, centers: CudaCenters, labels: Array) -> Array:
+        device, (n, d) = self.device, block.x.shape
+        inputs = device.borrow(block.x), centers.values, device.borrow(labels)
+        out, team = device.empty(n, np.float64), team_for(d)
+        device.launch(_sums.distances, n * team, *inputs, out, team)
+        return device.give(out)
+
+    def total(self, block: Block, values: Array) -> tuple[float, float]:
+        inputs = self.device.borrow(values), self._weights(block)
+        sums, errors = self._by_warp(_sums.total, len(values), *inputs)
+        terms = sums.tolist()
+        high = math.fsum(terms)
+        return high, math.fsum([*terms, -high, errors.sum()])
+
+    def start_seeding(self, block: Block, frame: Frame, distances: Array) -> Seeder:
+        device, n = self.device, len(distances)
+        tile = _seeds.tile_rows(n)
+        own = device.copy(device.borrow(distances)), device.zeros(n, np.uint8)
+        cache = Seeder(*own, device.empty(-(-n // tile), np.float64), tile)
+        x, weights = self._data(block)
+        # No row is marked, so this only sums the tiles.
+        device.launch(
+            _seeds.keep_seed, cache.potentials.size * WARP, x, weights, x, 0, *cache
+        )
+        return cache
+
+    def seed_distances(self, block: Block, cache: Seeder) -> Array:
+        return self.device.give(cache.distances)
+
+    def _add_rows(self, values: Array) -> Host:
+        out = self.device.empty(len(values), np.float64)
+        self.device.launch(
+            _seeds.add_rows, len(values) * self.device.threads, values, out
+        )
+        return self.device.read(out)
+
+    def potential(self, block: Block, cache: Seeder) -> float:
+        return float(self._add_rows(cache.potentials[None, :])[0])
+
+    def try_seeds(
+        self, block: Block, seeds: CudaCenters, cache: Seeder
+    ) -> tuple[Host, Seeder]:
+        (count, d), tiles = seeds.values.shape, cache.potentials.size
+        gains = self.device.empty((count, tiles), np.float64)
+        inputs = (
+            *self._data(block),
+            seeds.values,
+            cache.distances,
+            cache.marks,
+            cache.tile,
+        )
+        self.device.launch(
+            _seeds.try_seeds, tiles * WARP, *inputs, gains, count, team_for(d)
+        )
+        return self._add_rows(gains), cache
+
+    def keep_seed(
+        self, block: Block, seeds: CudaCenters, choice: int, cache: Seeder
+    ) -> tuple[float, Seeder]:
+        inputs = *self._data(block), seeds.values, choice
+        self.device.launch(
+            _seeds.keep_seed, cache.potentials.size * WARP, *inputs, *cache
+        )
+        return self.potential(block, cache), cache
+
+    def draw(self, block: Block, quantiles: Host, cache: Seeder) -> Host:
+        device, count = self.device, len(quantiles)
+        rows = device.empty(count, np.int64)
+        inputs = self._weights(block), device.upload(quantiles), cache.distances
+        device.launch(
+            _seeds.draw,
+            count * device.threads,
+            *inputs,
+            cache.potentials,
+            cache.tile,
+            rows,
+        )
+        return device.read(rows)
+
+    def narrow(
+        self,
+        block: Block,
+        labels: Array,
+        speeds: Array,
+        centers: Any,
+        motion: Motion,
+        allowed: Host,
+    ) -> Narrowed:
+        device, values = self.device, centers.host.astype(np.float64)
+        origin = centers.layout.frame.origin.astype(np.float64)
+        along = np.sum((values - origin) * motion.direction, axis=1)
+        fixed = origin, values.ravel(), motion.direction, along, motion.center_speeds
+        rows = [device.borrow(array) for array in (block.x, labels, speeds)]
+        options = float(motion.resolution), _intervals.batch_for(len(values))
+        tied, count = False, math.inf
+        # Gaps that have been removed are not listed again.
+        while count > _intervals.MOST_GAPS and len(allowed):
+            found = np.zeros(_intervals.FIRST_GAP + 2 * _intervals.MOST_GAPS)
+            found[:2] = allowed[0, 0], allowed[-1, 1]
+            inputs = device.upload_all(*fixed, allowed.ravel(), found)
+            device.launch(_intervals.narrow, len(labels) // 8, *rows, *inputs, *options)
+            found = device.read(inputs[-1])
+            low, high, tie, count = found[: _intervals.FIRST_GAP]
+            gaps = found[_intervals.FIRST_GAP :].reshape(-1, 2)[: int(count)]
+            starts = np.append(gaps[:, 0], [-math.inf, high])
+            allowed = remove(allowed, starts, np.append(gaps[:, 1], [low, math.inf]))
+            tied |= bool(tie)
+        return Narrowed(allowed, tied)

@@ -1,0 +1,207 @@
+"""Run the CUDA kernels and their launch code on NumPy arrays, without a GPU.
+
+Numba's simulator runs each CUDA thread as a Python thread. This adds what it lacks:
+warp exchanges, a model of each instruction in `_hardware`, and a stand-in for CuPy.
+"""
+
+import importlib
+import sys
+import threading
+from contextlib import contextmanager, nullcontext, suppress
+from fractions import Fraction
+from functools import cache
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+from centroidal._kernels._backend import NumpyBackend
+
+WARP = 32
+
+
+class Block:
+    """The barriers of one block. The simulator's own polling is far slower."""
+
+    def __init__(self, threads):
+        self.barrier = threading.Barrier(threads, timeout=60)
+        self.warps = [Warp() for _ in range(threads // WARP)]
+
+    def abort(self):
+        for barrier in self.barrier, *(warp.barrier for warp in self.warps):
+            barrier.abort()
+
+
+class Warp:
+    def __init__(self):
+        self.values = [None] * WARP
+        self.barrier = threading.Barrier(WARP, self._combine, timeout=60)
+
+    def _combine(self):
+        self.results = self.combine(self.values)
+
+
+def together(combine, value):
+    """Give `combine` a value from each lane; return this lane's result."""
+    thread = threading.current_thread()
+    warp, lane = thread.block.warps[thread.thread_id // WARP], thread.thread_id % WARP
+    warp.values[lane], warp.combine = value, combine
+    warp.barrier.wait()
+    return warp.results[lane]
+
+
+def shuffle(_, mask, value, distance):
+    return together(lambda values: [values[i ^ distance] for i in range(WARP)], value)
+
+
+def vote(_, mask, value):
+    return together(lambda values: [any(values)] * WARP, value)
+
+
+def split(values):
+    values = np.array(values, np.float32)
+    high = values.astype(np.float16)
+    low = (values - high).astype(np.float16)
+    return high.view(np.uint32)[0], low.view(np.uint32)[0]
+
+
+def multiply_tile(operands):
+    """Model the tensor cores at their worst: each term is cut off to 24 bits."""
+    scores = np.array([lane[:4] for lane in operands], np.float64)
+    rows = np.array([lane[4:8] for lane in operands], np.uint32).view(np.float16)
+    centers = np.array([lane[8] for lane in operands], np.uint64).view(np.float16)
+    # (quad, member, high or low, upper or lower half, side) to (part, row, column).
+    high, low = rows.reshape(8, 4, 2, 2, 2).transpose(2, 3, 0, 1, 4).reshape(2, 16, 8)
+    c_low, c_high = centers.reshape(8, 4, 2, 2).transpose(2, 0, 1, 3).reshape(2, 8, 8)
+    total = scores.reshape(8, 4, 2, 2).transpose(2, 0, 1, 3).reshape(16, 8)
+    for a, b in (high, c_low), (low, c_high), (high, c_high):
+        terms = np.dstack([total, a[:, None].astype(float) * b.astype(float)])
+        unit = 2.0 ** (np.frexp(np.abs(terms).max(axis=2, keepdims=True))[1] - 24)
+        total = np.sum(np.trunc(terms / unit) * unit, axis=2)
+    by_lane = total.reshape(2, 8, 4, 2).transpose(1, 2, 0, 3).reshape(WARP, 4)
+    return [tuple(lane) for lane in by_lane.astype(np.float32)]
+
+
+def fused_multiply_add(operands):
+    a, b, c = (Fraction(float(value)) for value in operands)
+    return np.float64(a * b + c)
+
+
+@cache
+def hardware():
+    from numba import cuda
+    from numba.cuda.simulator import kernel, kernelapi
+
+    def run_block(manager, block_index, *args):
+        block = Block(manager._block_dim[0])
+
+        def run():
+            try:
+                with np.errstate(all="ignore"), suppress(threading.BrokenBarrierError):
+                    manager._f(*args)
+            except Exception:
+                block.abort()
+                raise
+
+        threads = [
+            kernel.BlockThread(run, manager, block_index, (index, 0, 0), False)
+            for index in range(manager._block_dim[0])
+        ]
+        for thread in threads:
+            thread.block, thread.syncthreads = block, block.barrier.wait
+            thread.start()
+        for thread in threads:
+            thread.join()
+        for thread in threads:
+            if thread.exception:
+                raise thread.exception[0].with_traceback(thread.exception[1])
+        assert not any(w.barrier.broken for w in [block, *block.warps]), "deadlock"
+
+    kernel.BlockManager.run = run_block
+    kernelapi.FakeCUDAModule.shfl_xor_sync = shuffle
+    kernelapi.FakeCUDAModule.any_sync = vote
+    jit = cuda.jit
+    cuda.jit = lambda function, forceinline=False, **options: jit(function, **options)
+    return SimpleNamespace(
+        cuda=cuda,
+        span=range,
+        fused_multiply_add=fused_multiply_add,
+        rounded_product=lambda pair: np.float64(pair[0]) * np.float64(pair[1]),
+        rough_root=lambda value: np.sqrt(np.float32(value[0])),
+        **dict.fromkeys(["split_sm75", "split_sm80"], split),
+        **dict.fromkeys(
+            ["multiply_sm75", "multiply_sm80"], lambda o: together(multiply_tile, o)
+        ),
+    )
+
+
+def poisoned(shape, dtype):
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8).fill(0xFF if array.dtype.kind == "f" else 0x7F)
+    return array
+
+
+def to_host(array, out):
+    out[...] = array
+    return out
+
+
+HOST_CUPY = SimpleNamespace(
+    empty=poisoned,
+    empty_pinned=poisoned,
+    zeros=np.zeros,
+    asarray=np.array,
+    asnumpy=to_host,
+    cuda=SimpleNamespace(Device=lambda index: nullcontext()),
+)
+
+
+def simulate(variant, index, capability):
+    """Stand in for a loaded binary: read its parameters as the arguments they were."""
+
+    def launch(blocks, threads, parameters):
+        rest, args = list(parameters), []
+        for kind in variant.kinds:
+            is_array = isinstance(kind, tuple)
+            args.append(rest[4] if is_array else rest[0])
+            assert not is_array or rest[4].flags.c_contiguous
+            del rest[: 5 + 2 * kind[1] if is_array else 1]
+        # In a tuple, arrays are not copied, and read-only ones stay so.
+        hardware().cuda.jit(lambda args: run(*args))[blocks, threads](tuple(args))
+
+    run = hardware().cuda.jit(variant.function, device=True)
+    return launch
+
+
+def import_kernels(**stand_ins):
+    modules = {"cupy": HOST_CUPY, "cupyx": HOST_CUPY, **stand_ins}
+    sys.modules.update(modules)
+    try:
+        return importlib.import_module("centroidal._kernels._cuda")
+    finally:
+        for name in modules:
+            del sys.modules[name]
+
+
+@contextmanager
+def host_as_gpu(package, load, capability):
+    """Let NumPy arrays pass for a small GPU's: two blocks, of two warps each."""
+
+    def device_of(backend):
+        device = package._device.Device(0)
+        device.threads, device.most_blocks = 2 * WARP, 2
+        return device
+
+    with (
+        mock.patch.multiple(
+            package._device, _load=load, _describe=lambda _: (capability, 1)
+        ),
+        mock.patch.object(package, "device_of", device_of),
+        mock.patch.object(NumpyBackend, "on_cuda", True),
+    ):
+        yield
+
+
+def simulated_gpu():
+    package = import_kernels(**{"centroidal._kernels._cuda._hardware": hardware()})
+    return host_as_gpu(package, simulate, 90)

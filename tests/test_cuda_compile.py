@@ -1,0 +1,102 @@
+"""Every CUDA kernel compiles for each generation of GPU. This needs no GPU."""
+
+import inspect
+import math
+import pkgutil
+import re
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pytest
+import simulator
+
+from centroidal._kernels import Block, Frame, Motion
+from centroidal._kernels._backend import NUMPY
+
+pytest.importorskip("numba_cuda", reason="needs numba-cuda; run `nox -s cuda`")
+
+# The dtype, d and k: every tiling of the screen.
+SHAPES = [
+    ("float32", 2, 3),
+    ("float64", 9, 40),
+    ("float32", 32, 3),
+    ("float64", 64, 3),
+    ("float32", 128, 3),
+    ("float32", 300, 3),
+    ("float64", 300, 40),
+    ("float32", 300, 70),
+]
+
+
+def call_every_primitive(kernels, dtype, d, k, *, only_labels):
+    x, grid = np.zeros((k, d), dtype), np.ones(1)
+    block, frame = Block(x, None), Frame(k, x[0], 1.0, grid, grid, 0)
+    centers = kernels.prepare(frame, x)
+    labels = kernels.nearest(block, centers)
+    if only_labels:
+        return
+    kernels.extent(x)
+    change, cache = kernels.step(block, centers, None)
+    other, _ = kernels.step(block, centers, cache)
+    kernels.advance(frame, None, kernels.merge(change, other))
+    distances = kernels.distances(block, centers, labels)
+    kernels.total(block, distances)
+    cache = kernels.start_seeding(block, frame, distances)
+    kernels.try_seeds(block, kernels.prepare(frame, x[: 2 + int(math.log(k))]), cache)
+    kernels.draw(block, grid, cache)
+    motion = Motion(np.zeros(d), np.zeros(k), 0.0)
+    everything = np.array([[-math.inf, math.inf]])
+    kernels.narrow(block, labels, distances, centers, motion, everything)
+
+
+def launches(package, capability):
+    """Return each variant that the primitives launch, with its parameter count."""
+    found = {}
+
+    def load(variant, *_):
+        return lambda *config: found.update({variant: len(config[-1])})
+
+    with (
+        simulator.host_as_gpu(package, load, capability),
+        mock.patch.object(simulator.HOST_CUPY, "empty", np.zeros),
+        mock.patch.multiple(
+            package._device, cupy=simulator.HOST_CUPY, cupyx=simulator.HOST_CUPY
+        ),
+    ):
+        kernels = package.CudaKernels(NUMPY, package.device_of(NUMPY))
+        for index, shape in enumerate(SHAPES):
+            call_every_primitive(kernels, *shape, only_labels=index > 1)
+    return found
+
+
+@pytest.fixture(scope="module")
+def package():
+    from importlib.util import find_spec
+
+    if find_spec("cupy"):
+        return pytest.importorskip("centroidal._kernels._cuda")
+    return simulator.import_kernels()
+
+
+@pytest.mark.parametrize("capability", [75, 86, 90])
+def test_every_kernel_compiles(package, capability):
+    # Numba asks the GPU for its capability when it meets a device function.
+    gpu = SimpleNamespace(compute_capability=divmod(capability, 10))
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu):
+        for variant, count in launches(package, capability).items():
+            ptx = package._compile.to_ptx(variant, capability)
+            name = variant.function.__name__
+            assert f".target sm_{capability}" in ptx
+            assert len(re.findall(rf"\.param .*\b{name}_param_\d+", ptx)) == count
+            assert package._compile.assemble(ptx, capability).startswith(b"\x7fELF")
+
+
+def test_no_kernel_is_left_out(package):
+    launched = {variant.function for variant in launches(package, 90)}
+    for module in pkgutil.iter_modules(package.__path__):
+        for function in vars(getattr(package, module.name)).values():
+            if inspect.isfunction(function) and "cuda" in function.__globals__:
+                uses_threads = {"cuda", "lane"} & set(function.__code__.co_names)
+                if uses_threads and function.__module__ != package._compile.__name__:
+                    assert function in launched
