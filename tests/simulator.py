@@ -87,6 +87,12 @@ def fused_multiply_add(operands):
     return np.float64(a * b + c)
 
 
+def as_array(array, shape):
+    assert array.shape == shape
+    assert array.flags.c_contiguous
+    return array
+
+
 @cache
 def hardware():
     from numba import cuda
@@ -124,6 +130,7 @@ def hardware():
     cuda.jit = lambda function, forceinline=False, **options: jit(function, **options)
     return SimpleNamespace(
         cuda=cuda,
+        carray=as_array,
         span=range,
         fused_multiply_add=fused_multiply_add,
         rounded_product=lambda pair: np.float64(pair[0]) * np.float64(pair[1]),
@@ -157,20 +164,12 @@ HOST_CUPY = SimpleNamespace(
 
 
 def simulate(variant, index, capability):
-    """Stand in for a loaded binary: read its parameters as the arguments they were."""
-
-    def launch(blocks, threads, parameters):
-        rest, args = list(parameters), []
-        for kind in variant.kinds:
-            is_array = isinstance(kind, tuple)
-            args.append(rest[4] if is_array else rest[0])
-            assert not is_array or rest[4].flags.c_contiguous
-            del rest[: 5 + 2 * kind[1] if is_array else 1]
-        # In a tuple, arrays are not copied, and read-only ones stay so.
-        hardware().cuda.jit(lambda args: run(*args))[blocks, threads](tuple(args))
-
-    run = hardware().cuda.jit(variant.function, device=True)
-    return launch
+    """Stand in for a loaded binary."""
+    compiler = sys.modules["centroidal._kernels._cuda._compile"]
+    entry, _ = compiler.entry_point(variant)
+    # In a tuple, arrays are not copied, and read-only ones stay so.
+    kernel = hardware().cuda.jit(lambda parameters: entry(*parameters))
+    return lambda blocks, threads, parameters: kernel[blocks, threads](parameters)
 
 
 def import_kernels(**stand_ins):

@@ -7,11 +7,8 @@ import numpy as np
 
 from .._arrays import Host
 from .._kernels import Block
+from .._kernels._seeds import SEED_TIE
 from ._rows import Rows
-
-_TIE = 2.0**-30
-"""Kernels add in different orders, so sums this close count as equal, and the
-first wins. Ties that hold on paper then break the same way everywhere."""
 
 _BELOW_ONE = 1 - 2.0**-50
 
@@ -84,7 +81,7 @@ class SeedDistances:
         tried = rows.map(lambda b, c: kernels.try_seeds(b, prepared, c), self._caches)
         block_gains, caches = zip(*tried, strict=True)
         gains = sum(block_gains[1:], start=block_gains[0]).tolist()
-        enough = max(gains) * (1 - _TIE)
+        enough = max(gains) * (1 - SEED_TIE)
         best = [gain >= enough for gain in gains].index(True)
         kept = rows.map(lambda b, c: kernels.keep_seed(b, prepared, best, c), caches)
         self._potentials, self._caches = zip(*kept, strict=True)
@@ -96,12 +93,18 @@ class SeedDistances:
         Return the rows drawn, and which of them won each round. The rounds end
         early once the distances are `exhausted`.
         """
+        rows, kernels = self._rows, self._rows.kernels
+        if kernels.grows_seeds and len(self._caches) == 1 and len(quantiles):
+            rounds = rows.on_block(0, kernels.grow, quantiles, self._caches[0])
+            self._potentials = tuple(rows.map(kernels.potential, self._caches))
+            rounds = rounds[rounds[:, -1] >= 0]
+            return rounds[:, :-1], rounds[:, -1]
         candidates, winners = [], []
         for uniforms in quantiles:
             if self.exhausted:
                 break
             candidates.append(self.draw(uniforms))
-            winners.append(self.add_best(self._rows.take(candidates[-1])))
+            winners.append(self.add_best(rows.take(candidates[-1])))
         drawn = np.array(candidates, np.int64).reshape(-1, quantiles.shape[1])
         return drawn, np.array(winners, np.int64)
 
@@ -115,4 +118,4 @@ class SeedDistances:
             return found[index][0], rows.slices[index].start + found[index][1]
 
         greatest, _ = search(math.inf)
-        return search(greatest * (1 - _TIE))[1]
+        return search(greatest * (1 - SEED_TIE))[1]

@@ -49,6 +49,8 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
 
     threaded: ClassVar[bool] = False
     """Whether blocks gain from running on several threads."""
+    grows_seeds: ClassVar[bool] = False
+    """Whether they have `grow`, which saves a device its waits for the host."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -158,6 +160,13 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
         """Return the rows at `quantiles`, all below 1, of the running potential."""
         draw = self.backend.compiled(_seeds.draw)
         return to_host(draw(block.weights, cache, self.backend.put(quantiles)))
+
+    def grow(self, block: Block, quantiles: Host, cache: Any) -> Host:
+        """Do `SeedDistances.grow` on the only block, updating `cache` in place.
+
+        Return each round's rows and then its winner, which is -1 once none is left.
+        """
+        raise NotImplementedError
 
     def farthest(self, block: Block, enough: float, cache: Any) -> tuple[float, int]:
         """Find the first row of positive weight at the greatest distance.

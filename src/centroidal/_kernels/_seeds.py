@@ -4,6 +4,10 @@ from .._arrays import Array
 from ._assign import Centers
 from ._backend import Backend
 
+SEED_TIE = 2.0**-30
+"""Kernels add in different orders, so sums this close count as equal, and the
+first wins. Ties that hold on paper then break the same way everywhere."""
+
 
 def _to_seeds(backend: Backend, rows: Array, seeds: Centers) -> Array:
     """Return (seeds, m) squared distances, each to a relative d * 2**-42."""

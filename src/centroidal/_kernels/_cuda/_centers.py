@@ -50,6 +50,8 @@ class CudaCenters(NamedTuple):
 class Table(NamedTuple):
     """The centres in the order in which the tensor cores take them."""
 
+    offsets: Array
+    """(d,): minus the scaled origin."""
     factors: Array
     """-2 times the scaled centres, split; by tiles held, step, tile and thread."""
     norms: Array
@@ -97,6 +99,7 @@ def pack_centers(
     origin: Array,
     frame_scale: float,
     measures: Array,
+    offsets: Array,
     factors: Array,
     norms: Array,
     sizes: Array,
@@ -125,6 +128,8 @@ def pack_centers(
         sizes[SHORTEST], sizes[LONGEST] = least * scale, most * scale
         sizes[MARGIN_UNIT], sizes[LARGEST_DRIFT] = frame_scale / scale, largest_drift
         counts[0] = counts[1] = 0
+    for column in span(cuda.grid(1), d, cuda.gridsize(1)):
+        offsets[column] = -scale * origin[column]
     for center in span(cuda.grid(1), norms.size, cuda.gridsize(1)):
         norms[center] = measures[0, center] * scale * scale if center < k else math.inf
         if center < k:
@@ -150,7 +155,7 @@ def pack_centers(
 
 def make_table(device: Device, centers: CudaCenters, before: CudaCenters) -> Table:
     (k, d), values, layout = centers.values.shape, centers.values, centers.layout
-    steps, tiles, _ = Tiling.of(k, d)
+    steps, tiles = Tiling.of(k, d)
     padded_k, all_steps = -(-k // (8 * tiles)) * 8 * tiles, -(-d // (8 * steps)) * steps
     measures, frame = (
         device.empty((2, k), np.float64),
@@ -158,6 +163,7 @@ def make_table(device: Device, centers: CudaCenters, before: CudaCenters) -> Tab
     )
     device.launch(measure_centers, k * WARP, values, before.values, *frame, measures)
     table = Table(
+        device.empty(d, layout.origin.dtype),
         device.empty(4 * padded_k * all_steps, np.uint64),
         device.empty(padded_k, np.float32),
         device.empty(5, layout.origin.dtype),

@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from ._hardware import cuda
+from ._hardware import carray, cuda
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,37 +46,51 @@ def _fixed(function: Callable[..., None]) -> list[bool]:
 
 
 def bind(function: Callable[..., None], args: Any) -> tuple[Variant, list[Any]]:
-    """Return the variant that takes `args`, and the parameters of its binary."""
+    """Return the variant that takes `args`, and the parameters of its binary.
+
+    An array, which must be C-contiguous, is passed as its address and its shape.
+    """
     kinds, parameters = list[Any](), list[Any]()
     for fixed, arg in zip(_fixed(function), args, strict=True):
-        if isinstance(arg, int | float):
-            kinds.append(int(arg) if fixed else int if isinstance(arg, int) else float)
-            parameters.append(int(arg) if isinstance(arg, int) else arg)
+        if fixed:
+            kinds.append(int(arg))
+        elif isinstance(arg, int | float):
+            kinds.append(int if isinstance(arg, int) else float)
+            parameters.append(arg)
         else:
             kinds.append((arg.dtype, arg.ndim))
-            # The fields of a Numba array; the first two are for the host.
-            parameters += (0, 0, arg.size, arg.itemsize, arg, *arg.shape, *arg.strides)
+            parameters += (arg, *arg.shape)
     return Variant(function, tuple(kinds)), parameters
 
 
-def _numba_type(kind: Any) -> Any:
-    if isinstance(kind, tuple):
-        return cuda.types.Array(
-            getattr(cuda.types, np.dtype(kind[0]).name), kind[1], "C"
-        )
-    if isinstance(kind, int):
-        return cuda.types.IntegerLiteral(kind)
-    return cuda.types.int64 if kind is int else cuda.types.float64
+def entry_point(variant: Variant) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    """Write a function of the parameters that calls the kernel; give their types."""
+    types, signature, arguments = cuda.types, list[Any](), list[str]()
+
+    def parameter(kind: Any) -> str:
+        signature.append(kind)
+        return f"p{len(signature)}"
+
+    for kind in variant.kinds:
+        if isinstance(kind, tuple):
+            address = parameter(types.CPointer(getattr(types, np.dtype(kind[0]).name)))
+            shape = "".join(f"{parameter(types.int64)}, " for _ in range(kind[1]))
+            arguments.append(f"carray({address}, ({shape}))")
+        elif isinstance(kind, int):
+            arguments.append(str(kind))
+        else:
+            arguments.append(parameter(types.int64 if kind is int else types.float64))
+    names = ", ".join(f"p{index + 1}" for index in range(len(signature)))
+    scope = {"__name__": __name__, "carray": carray, "kernel": inline(variant.function)}
+    return eval(f"lambda {names}: kernel({', '.join(arguments)})", scope), tuple(
+        signature
+    )
 
 
 def to_ptx(variant: Variant, capability: int) -> str:
-    """Compile for a compute capability such as 86. This needs no GPU."""
-    ptx, _ = cuda.compile_ptx(
-        variant.function,
-        tuple(map(_numba_type, variant.kinds)),
-        cc=divmod(capability, 10),
-        launch_bounds=THREADS,
-    )
+    """Compile for a compute capability such as 86."""
+    options = {"cc": divmod(capability, 10), "launch_bounds": THREADS}
+    ptx, _ = cuda.compile_ptx(*entry_point(variant), **options)
     (name,) = re.findall(r"\.entry (\w+)", ptx)
     return str(ptx.replace(name, variant.function.__name__))
 

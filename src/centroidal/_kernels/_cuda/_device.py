@@ -35,12 +35,16 @@ class Device:
 
     def __init__(self, index: int) -> None:
         self._index, self._current = index, cupy.cuda.Device(index)
-        self.capability, processors = _describe(index)
-        self.most_blocks = 64 * processors
+        self.capability, self._processors = _describe(index)
+        self.most_blocks = 64 * self._processors
 
     def threads_for(self, work: int) -> int:
         """Return how many threads `launch` starts for that much work."""
         return min(max(-(-work // self.threads), 1), self.most_blocks) * self.threads
+
+    def resident(self, blocks: int) -> int:
+        """Return the threads that run at once, with `blocks` on each processor."""
+        return blocks * self._processors * self.threads
 
     def launch(self, kernel: Callable[..., None], threads: int, *args: Any) -> None:
         """Queue a kernel that has work for `threads` threads, and strides over it."""

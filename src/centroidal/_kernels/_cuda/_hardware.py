@@ -21,10 +21,12 @@ from numba.cuda.extending import (
     register_jitable,
     register_model,
 )
+from numba.cuda.np.numpy_support import carray
 
 from .. import _exact
 
 __all__ = [
+    "carray",
     "cuda",
     "fused_multiply_add",
     "multiply_sm75",
@@ -131,8 +133,8 @@ def _instruction(outputs: str, inputs: str, text: str, *, joint: bool = False) -
 
 rounded_product = _instruction("d", "dd", "mul.rn.f64 $0, $1, $2;")
 """A product that the compiler may not fuse with an addition."""
-rough_root = _instruction("f", "f", "sqrt.approx.f32 $0, $1;")
-"""A square root, to a relative 2**-22."""
+rough_root = _instruction("f", "f", "sqrt.approx.ftz.f32 $0, $1;")
+"""A square root, to a relative 2**-22; 0 for a subnormal number."""
 fused_multiply_add = _instruction("d", "ddd", "fma.rn.f64 $0, $1, $2, $3;")
 
 

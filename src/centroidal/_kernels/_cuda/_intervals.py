@@ -83,6 +83,7 @@ def narrow(
     x: Array,
     labels: Array,
     speeds: Array,
+    margins: Array,
     origin: Array,
     centers: Array,
     direction: Array,
@@ -91,18 +92,27 @@ def narrow(
     allowed: Array,
     found: Array,
     resolution: float,
+    fastest: float,
+    scale: float,
     batch: Fixed,
 ) -> None:
     """Move the outer ends in `found` inwards, and list gaps that cut into `allowed`.
 
     `along` is each centre's offset from `origin` along the direction. `centers` and
     `allowed` are flat. If the count of gaps passes `MOST_GAPS`, some are missing.
+    Unless `margins` is empty, a row is skipped if the motion cannot use up its own;
+    they are in units of ``1 / scale``, and no centre's speed is above `fastest`.
     """
     distances = cuda.local.array(batch, np.float64)
     (n, d), k = x.shape, along.size
     low, high = allowed[0], allowed[allowed.size - 1]
+    farthest = max(-low, high)
     for index in span(cuda.grid(1), n, cuda.gridsize(1)):
         row = np.uint32(index)
+        if margins.size:
+            reach = 2 * farthest * (abs(speeds[row]) + fastest) + 4 * resolution
+            if margins[row] > reach * scale * (1 + _DOUBT):
+                continue
         own, own_distance, offset = np.uint32(labels[row]), 0.0, 0.0
         for column in span(0, d, 1):
             value = np.float64(x[row, column])

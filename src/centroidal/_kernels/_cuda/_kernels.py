@@ -9,6 +9,7 @@ from ..._arrays import Array, Host
 from .._backend import Backend
 from .._intervals import remove
 from .._portable import Clusters, PortableKernels
+from .._seeds import SEED_TIE
 from .._types import Block, Frame, Motion, Narrowed
 from . import _intervals, _seeds, _sums
 from ._centers import CudaCenters, Layout
@@ -26,6 +27,7 @@ _REDUCING_THREADS = 2**18
 class CudaKernels(PortableKernels):
     """Fused kernels, for CuPy and JAX blocks on an NVIDIA GPU."""
 
+    grows_seeds = True
     _layout: Layout | None = None
 
     def __init__(self, backend: Backend, device: Device) -> None:
@@ -84,11 +86,11 @@ class CudaKernels(PortableKernels):
         else:
             found = label_stale(device, x, centers, cache)
         width = d * grids[0].shape[1] + 2 * grids[1].shape[1]
-        copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 64, -(-n // 64))
+        held, own_copies = _sums.own_table(k, width)
+        copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 16, -(-n // 64))
         change = device.zeros((copies, k, width), np.float64)
-        device.launch(
-            _sums.accumulate, n, x, weights, *found, cache.labels, *grids, change
-        )
+        inputs = x, weights, *found, cache.labels, *grids, change, held, own_copies, d
+        device.launch(_sums.accumulate, min(-(-n // 4), device.resident(5)), *inputs)
         return change, cache._replace(centers=centers)
 
     def merge(self, change: Any, other: Any) -> Any:
@@ -133,65 +135,76 @@ class CudaKernels(PortableKernels):
         tile = _seeds.tile_rows(n)
         own = device.copy(device.borrow(distances)), device.zeros(n, np.uint8)
         cache = Seeder(*own, device.empty(-(-n // tile), np.float64), tile)
-        x, weights = self._data(block)
-        # No row is marked, so this only sums the tiles.
-        device.launch(
-            _seeds.keep_seed, cache.potentials.size * WARP, x, weights, x, 0, *cache
-        )
+        self._keep(block, device.borrow(block.x), device.empty(0, np.float64), cache)
         return cache
 
     def seed_distances(self, block: Block, cache: Seeder) -> Array:
         return self.device.give(cache.distances)
 
-    def _add_rows(self, values: Array) -> Host:
-        out = self.device.empty(len(values), np.float64)
-        self.device.launch(
-            _seeds.add_rows, len(values) * self.device.threads, values, out
-        )
-        return self.device.read(out)
+    def _add_rows(self, values: Array) -> Array:
+        device, out = self.device, self.device.empty(len(values), np.float64)
+        device.launch(_seeds.add_rows, len(values) * device.threads, values, out)
+        return out
+
+    def _draw(
+        self, block: Block, quantiles: Array, cache: Seeder, rows: Array
+    ) -> Array:
+        device, (x, weights) = self.device, self._data(block)
+        values = device.empty((len(rows), x.shape[1]), x.dtype)
+        inputs = x, weights, quantiles, cache.distances, cache.potentials, cache.tile
+        device.launch(_seeds.draw, len(rows) * device.threads, *inputs, rows, values)
+        return values
+
+    def _try(self, block: Block, seeds: Array, cache: Seeder) -> Array:
+        (count, d), tiles = seeds.shape, cache.potentials.size
+        gains = self.device.empty((count, tiles), np.float64)
+        inputs = *self._data(block), seeds, cache.distances, cache.marks, cache.tile
+        shape = count, d, _seeds.team_for_trial(d)
+        self.device.launch(_seeds.try_seeds, tiles * WARP, *inputs, gains, *shape)
+        return self._add_rows(gains)
+
+    def _keep(
+        self,
+        block: Block,
+        seeds: Array,
+        gains: Array,
+        cache: Seeder,
+        winner: Array = None,
+    ) -> None:
+        winner = self.device.empty(1, np.int64) if winner is None else winner
+        inputs = *self._data(block), seeds, gains, SEED_TIE, winner, *cache
+        self.device.launch(_seeds.keep_seed, cache.potentials.size * WARP, *inputs)
 
     def potential(self, block: Block, cache: Seeder) -> float:
-        return float(self._add_rows(cache.potentials[None, :])[0])
+        return float(self.device.read(self._add_rows(cache.potentials[None, :]))[0])
 
     def try_seeds(
         self, block: Block, seeds: CudaCenters, cache: Seeder
     ) -> tuple[Host, Seeder]:
-        (count, d), tiles = seeds.values.shape, cache.potentials.size
-        gains = self.device.empty((count, tiles), np.float64)
-        inputs = (
-            *self._data(block),
-            seeds.values,
-            cache.distances,
-            cache.marks,
-            cache.tile,
-        )
-        self.device.launch(
-            _seeds.try_seeds, tiles * WARP, *inputs, gains, count, team_for(d)
-        )
-        return self._add_rows(gains), cache
+        return self.device.read(self._try(block, seeds.values, cache)), cache
 
     def keep_seed(
         self, block: Block, seeds: CudaCenters, choice: int, cache: Seeder
     ) -> tuple[float, Seeder]:
-        inputs = *self._data(block), seeds.values, choice
-        self.device.launch(
-            _seeds.keep_seed, cache.potentials.size * WARP, *inputs, *cache
-        )
+        gains = self.device.upload(np.eye(len(seeds.host))[choice])
+        self._keep(block, seeds.values, gains, cache)
         return self.potential(block, cache), cache
 
     def draw(self, block: Block, quantiles: Host, cache: Seeder) -> Host:
-        device, count = self.device, len(quantiles)
-        rows = device.empty(count, np.int64)
-        inputs = self._weights(block), device.upload(quantiles), cache.distances
-        device.launch(
-            _seeds.draw,
-            count * device.threads,
-            *inputs,
-            cache.potentials,
-            cache.tile,
-            rows,
-        )
-        return device.read(rows)
+        rows = self.device.empty(len(quantiles), np.int64)
+        self._draw(block, self.device.upload(quantiles), cache, rows)
+        return self.device.read(rows)
+
+    def grow(self, block: Block, quantiles: Host, cache: Seeder) -> Host:
+        device, uniforms = self.device, self.device.upload(quantiles)
+        rounds = device.empty((len(quantiles), quantiles.shape[1] + 1), np.int64)
+        for index, record in enumerate(rounds):
+            seeds = self._draw(block, uniforms[index], cache, record[:-1])
+            self._keep(block, seeds, self._try(block, seeds, cache), cache, record[-1:])
+            # Ctrl-C cannot interrupt a wait for a long queue.
+            if index % 64 == 63 and device.read(record)[-1] < 0:
+                return device.read(rounds[:index])
+        return device.read(rounds)
 
     def narrow(
         self,
@@ -201,13 +214,21 @@ class CudaKernels(PortableKernels):
         centers: Any,
         motion: Motion,
         allowed: Host,
+        cache: Proofs | None = None,
     ) -> Narrowed:
         device, values = self.device, centers.host.astype(np.float64)
         origin = centers.layout.frame.origin.astype(np.float64)
         along = np.sum((values - origin) * motion.direction, axis=1)
         fixed = origin, values.ravel(), motion.direction, along, motion.center_speeds
         rows = [device.borrow(array) for array in (block.x, labels, speeds)]
-        options = float(motion.resolution), _intervals.batch_for(len(values))
+        rows.append(device.empty(0, np.float32) if cache is None else cache.margins)
+        fastest, scale = np.abs(motion.center_speeds).max(), centers.layout.frame.scale
+        options = (
+            float(motion.resolution),
+            float(fastest),
+            scale,
+            _intervals.batch_for(len(values)),
+        )
         tied, count = False, math.inf
         # Gaps that have been removed are not listed again.
         while count > _intervals.MOST_GAPS and len(allowed):

@@ -124,8 +124,8 @@ def _label(
     (n, d), k = x.shape, len(centers.host)
     found = Found(listed, table.counts, device.empty(n, np.int32))
     doubtful = device.empty(n, np.uint32)
-    inputs = x, centers.layout.origin, table.factors, table.norms, table.sizes
-    shape = *Tiling.of(k, d), device.capability
+    inputs = x, table.offsets, table.factors, table.norms, table.sizes
+    shape = d, *Tiling.of(k, d), device.capability
     device.launch(screen, n, *inputs, *found, doubtful, margins, *shape)
     device.launch(settle, min(n * WARP, 2**18), x, table.columns, k, *found, doubtful)
     return found

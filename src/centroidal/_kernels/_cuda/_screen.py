@@ -28,7 +28,7 @@ from ._hardware import (
     split_sm75,
     split_sm80,
 )
-from ._warp import WARP, exchange, lane, team_min, team_sum, warp_count, warp_index
+from ._warp import WARP, any_lane, exchange, lane, team_sum, warp_count, warp_index
 
 GROUP = 32
 SCALE, SHORTEST, LONGEST, MARGIN_UNIT, LARGEST_DRIFT = range(5)
@@ -47,15 +47,13 @@ class Tiling(NamedTuple):
     """The steps of the rows that are held at once."""
     tiles: int
     """The tiles whose scores are held at once: a multiple of four."""
-    held: bool
-    """Whether `steps` cover whole rows. If not, more tiles save reading them again."""
 
     @classmethod
     def of(cls, k: int, d: int) -> "Tiling":
-        for steps in 1, 2, 4, 8, 16:
-            if d <= 8 * steps:
-                return cls(steps, 4, True)
-        return cls(2, 4 if k <= 32 else 8 if k <= 64 else 16, False)
+        if d <= 128:
+            return cls(-(-d // 8), 4)
+        # Wider rows are read again for each set of tiles.
+        return cls(1, 4 if k <= 32 else 8 if k <= 64 else 16)
 
 
 @inline
@@ -72,29 +70,89 @@ def split(first: Any, second: Any, capability: int) -> Any:
 
 
 @inline
-def _multiply(scores: Array, rows: Array, center: Any, capability: int) -> None:
-    operands = (
-        scores[0], scores[1], scores[2], scores[3],
-        rows[0], rows[1], rows[2], rows[3],
-        center,
-    )  # fmt: skip
-    found = multiply_sm75(operands) if capability < 80 else multiply_sm80(operands)
-    scores[0], scores[1], scores[2], scores[3] = found
+def _load_panel(rows: Any, panel: int, halves: Array, squares: Array) -> None:
+    """Split some steps of a quad's rows into `halves`, and add up their `squares`."""
+    x, indices, offsets, scale, d, capability = rows
+    steps, pair = len(halves), cuda.local.array(2, np.float32)
+    for step in range(steps):
+        for r in range(4):
+            square = squares[r] if panel or step else _ZERO
+            for side in range(2):
+                column = np.uint32(8 * (panel * steps + step) + 2 * (lane() & 3) + side)
+                pair[side] = 0
+                if d % (8 * steps) == 0 or column < d:
+                    pair[side] = x[indices[r], column] * scale + offsets[column]
+                square += pair[side] * pair[side]
+            high, low = split(pair[0], pair[1], capability)
+            halves[step, r // 2, r % 2], halves[step, r // 2, r % 2 + 2] = high, low
+            squares[r] = square
 
 
 @inline
-def _load(x: Array, row: int, column: int, origin: Array, scale: Any) -> Any:
-    if column >= x.shape[1]:
-        return _ZERO
-    return np.float32((x[row, column] - origin[column]) * scale)
+def _multiply(
+    halves: Array, factors: Array, first: int, scores: Array, capability: int
+) -> None:
+    """Add the products of a panel of rows, and `factors` from `first` on, to `scores`."""
+    tiles = len(scores)
+    for step in range(len(halves)):
+        for tile in range(tiles):
+            center = factors[
+                np.uint64(first + lane()) + np.uint64((step * tiles + tile) * WARP)
+            ]
+            for strip in range(2):
+                s, h = scores[tile, strip], halves[step, strip]
+                operands = s[0], s[1], s[2], s[3], h[0], h[1], h[2], h[3], center
+                s[0], s[1], s[2], s[3] = (
+                    multiply_sm75(operands)
+                    if capability < 80
+                    else multiply_sm80(operands)
+                )
 
 
 @inline
-def _bound(square: Any, d: Any, shortest: Any, longest: Any) -> tuple[Any, Any]:
+def _rank(scores: Array, second: Any, group: Any, square: Any) -> Any:
+    """Return a thread's best score, the next best, the best's centre, and `square`."""
+    best, position = scores[0], np.int32(0)
+    for other in range(1, 8):
+        second = min(second, max(best, scores[other]))
+        position = np.int32(other) if scores[other] < best else position
+        best = min(best, scores[other])
+    return best, second, np.int32(group * GROUP + 8 * (lane() & 3) + position), square
+
+
+@inline
+def _trade(lower: Any, upper: Any, distance: int) -> Any:
+    """Merge two threads' ranks of two rows; each thread is left with one row's."""
+    is_upper = lane() & distance
+    best, second, center, square = upper if is_upper else lower
+    sent = lower if is_upper else upper
+    other_best, other_center = exchange(sent[0], distance), exchange(sent[2], distance)
+    second = min(min(second, exchange(sent[1], distance)), max(best, other_best))
+    center = other_center if other_best < best else center
+    return min(best, other_best), second, center, square + exchange(sent[3], distance)
+
+
+@inline
+def _positions_within(by_position: Array, limit: Any) -> Any:
+    """Return, for each thread's own row, a bit for each position not above its limit."""
+    member, mask = lane() & 3, 0
+    for r in range(4):
+        row_limit, bits = team_sum(limit if r == member else _ZERO, 4), 0
+        for position in range(8):
+            if not by_position[r, position] > row_limit:
+                bits |= 1 << position
+        bits = team_sum(bits << 8 * member, 4)
+        mask = bits if r == member else mask
+    return np.int32(np.uint32(mask))
+
+
+@inline
+def _bound(square: Any, d: Any, sizes: Array) -> tuple[Any, Any]:
     """Bound the error of a row's scores, and its distance to centres that are too far.
 
     The bound leaves out such centres, which cannot come near the best by rounding.
     """
+    shortest, longest = np.float32(sizes[SHORTEST]), np.float32(sizes[LONGEST])
     length = rough_root((square,))
     reach = min(longest, _FOUR * length + _TWO * shortest)
     # Tensor cores may cut off each of 3 d products at the last bit of the sum.
@@ -117,7 +175,7 @@ def _margin(best: Any, second: Any, square: Any, d: Any, error: Any, far: Any) -
 
 def screen(
     x: Array,
-    origin: Array,
+    offsets: Array,
     factors: Array,
     norms: Array,
     sizes: Array,
@@ -126,18 +184,18 @@ def screen(
     fresh: Array,
     doubtful: Array,
     margins: Array,
+    d: Fixed,
     steps: Fixed,
     tiles: Fixed,
-    held: Fixed,
     capability: Fixed,
 ) -> None:
     """Write the labels of ``counts[0]`` `listed` rows to `fresh`, in the list's order.
 
-    The ``counts[1]`` doubtful places are added to
-    `doubtful`, and get a bit mask of the positions in doubt instead of a label.
-    `margins`, unless it is empty, is by row, and scaled by the frame's scale.
+    The ``counts[1]`` doubtful places go to `doubtful`, and get a bit mask of the
+    positions in doubt instead of a label. `margins`, unless it is empty, is by row,
+    and in the frame's scale.
     """
-    rows = cuda.local.array(4, np.uint32)
+    indices = cuda.local.array(4, np.uint32)
     halves = cuda.local.array((steps, 2, 4), np.uint32)
     scores = cuda.local.array((tiles, 2, 4), np.float32)
     by_position = cuda.local.array((4, 8), np.float32)
@@ -146,56 +204,32 @@ def screen(
     second = cuda.local.array(4, np.float32)
     best_group = cuda.local.array(4, np.int32)
 
-    d, quad, member = x.shape[1], lane() >> 2, lane() & 3
+    quad, member, panels = lane() >> 2, lane() & 3, (d + 8 * steps - 1) // (8 * steps)
     count = np.int64(counts[0]) if listed.size else x.shape[0]
-    panels = 1 if held else (d + 8 * steps - 1) // (8 * steps)
-    scale, width = sizes[SCALE], np.float32(d)
+    rows = x, indices, offsets, sizes[SCALE], d, capability
     for first in span(warp_index() * WARP, count, warp_count() * WARP):
         for r in range(4):
-            rows[r] = row_at(listed, min(first + 8 * r + quad, count - 1))
-            best[r] = second[r] = _INFINITY
-            best_group[r] = 0
+            indices[r] = row_at(listed, min(first + 8 * r + quad, count - 1))
+            best[r], second[r], best_group[r] = _INFINITY, _INFINITY, 0
             for position in range(8):
                 by_position[r, position] = _INFINITY
-        if held:
-            _load_panel(x, rows, 0, origin, scale, halves, squares, steps, capability)
+        if panels == 1:
+            _load_panel(rows, 0, halves, squares)
 
-        offset = np.uint64(lane())
         for group in span(0, norms.size // GROUP, tiles // 4):
+            own = np.uint64(group * GROUP + 8 * member)
             for tile in range(tiles):
                 for side in range(2):
                     norm = norms[
-                        np.uint64(group * GROUP + 8 * member)
-                        + np.uint64(tile // 4 * GROUP + tile % 4 * 2 + side)
+                        own + np.uint64(tile // 4 * GROUP + tile % 4 * 2 + side)
                     ]
                     for strip in range(2):
                         scores[tile, strip, side] = scores[tile, strip, side + 2] = norm
             for panel in span(0, panels, 1):
-                if not held:
-                    _load_panel(
-                        x,
-                        rows,
-                        panel,
-                        origin,
-                        scale,
-                        halves,
-                        squares,
-                        steps,
-                        capability,
-                    )
-                for step in range(steps):
-                    for tile in range(tiles):
-                        center = factors[
-                            offset + np.uint64((step * tiles + tile) * WARP)
-                        ]
-                        for strip in range(2):
-                            _multiply(
-                                scores[tile, strip],
-                                halves[step, strip],
-                                center,
-                                capability,
-                            )
-                offset += np.uint64(steps * tiles * WARP)
+                if panels > 1:
+                    _load_panel(rows, panel, halves, squares)
+                start = (4 * group * panels + panel * tiles) * steps * WARP
+                _multiply(halves, factors, start, scores, capability)
             for part in range(tiles // 4):
                 for r in range(4):
                     least = _INFINITY
@@ -209,65 +243,24 @@ def screen(
                         best_group[r] = group + part
                     best[r] = min(best[r], least)
 
-        # The quad settles its four rows together; then each thread writes one.
-        own = _ZERO, _ZERO, _ZERO, _ZERO, _ZERO
-        own_mask, own_group = np.uint32(0), np.int32(0)
-        for r in range(4):
-            square, lowest = team_sum(squares[r], 4), team_min(best[r], 4)
-            error, far = _bound(
-                square, width, np.float32(sizes[SHORTEST]), np.float32(sizes[LONGEST])
-            )
-            limit = lowest + _TWO * error
-            bits, rival = np.uint32(0), second[r]
-            for position in range(8):
-                if by_position[r, position] > limit:
-                    rival = min(rival, by_position[r, position])
-                else:
-                    bits = np.uint32(bits | (1 << position))
-            mask = np.uint32(bits << np.uint32(8 * member))
-            winner = best_group[r] if bits else np.int32(0)
-            for distance in 1, 2:
-                mask = np.uint32(mask | exchange(np.int32(mask), distance))
-                winner = np.int32(winner | exchange(winner, distance))
-            rival = team_min(rival, 4)
-            if r == member:
-                own = lowest, rival, square, error, far
-                own_mask, own_group = mask, winner
-        lowest, rival, square, error, far = own
-        place = first + 8 * member + quad
+        # Each thread of the quad ends with the ranks of one of its four rows.
+        rank0 = _rank(by_position[0], second[0], best_group[0], squares[0])
+        rank1 = _rank(by_position[1], second[1], best_group[1], squares[1])
+        rank2 = _rank(by_position[2], second[2], best_group[2], squares[2])
+        rank3 = _rank(by_position[3], second[3], best_group[3], squares[3])
+        even, odd = _trade(rank0, rank2, 2), _trade(rank1, rank3, 2)
+        lowest, rival, label, square = _trade(even, odd, 1)
+        error, far = _bound(square, np.float32(d), sizes)
+        limit, place = lowest + _TWO * error, first + 8 * member + quad
+        is_doubtful = not rival > limit
+        if any_lane(is_doubtful):
+            mask = _positions_within(by_position, limit)
+            label = mask if is_doubtful else label
         if place < count:
-            margin = _ZERO
-            if cuda.popc(own_mask) == 1 and rival > lowest + _TWO * error:
-                fresh[place] = own_group * GROUP + cuda.ffs(own_mask) - 1
-                margin = _margin(lowest, rival, square, width, error, far)
-            else:
-                fresh[place] = np.int32(own_mask)
-                doubtful[cuda.atomic.add(counts, 1, 1)] = place
+            fresh[np.uint32(place)] = label
+            if is_doubtful:
+                doubtful[np.uint32(cuda.atomic.add(counts, 1, 1))] = place
             if margins.size:
-                margin *= np.float32(sizes[MARGIN_UNIT])
-                margins[row_at(listed, place)] = min(margin, _LARGEST_MARGIN)
-
-
-@inline
-def _load_panel(
-    x: Array,
-    rows: Array,
-    panel: int,
-    origin: Array,
-    scale: Any,
-    halves: Array,
-    squares: Array,
-    steps: int,
-    capability: int,
-) -> None:
-    """Split `steps` of a quad's rows into `halves`, and add up their `squares`."""
-    for step in range(steps):
-        column = np.uint32(8 * (panel * steps + step) + 2 * (lane() & 3))
-        for r in range(4):
-            first = _load(x, rows[r], column, origin, scale)
-            other = _load(x, rows[r], np.uint32(column + 1), origin, scale)
-            squares[r] = (
-                (squares[r] if panel or step else _ZERO) + first * first + other * other
-            )
-            high, low = split(first, other, capability)
-            halves[step, r // 2, r % 2], halves[step, r // 2, r % 2 + 2] = high, low
+                margin = _margin(lowest, rival, square, np.float32(d), error, far)
+                margin = min(margin * np.float32(sizes[MARGIN_UNIT]), _LARGEST_MARGIN)
+                margins[row_at(listed, place)] = _ZERO if is_doubtful else margin

@@ -17,6 +17,7 @@ from ._warp import (
     any_lane,
     lane,
     share_of_distance,
+    team_for,
     team_sum,
     warp_count,
     warp_index,
@@ -42,6 +43,11 @@ def tile_rows(n: int) -> int:
     return -(-n // (batch * _MOST_TILES)) * batch
 
 
+def team_for_trial(d: int) -> int:
+    """Return a smaller team than usual, which has a sum to share for each seed."""
+    return team_for(-(-d // 2))
+
+
 def try_seeds(
     x: Array,
     weights: Array,
@@ -51,6 +57,7 @@ def try_seeds(
     tile: int,
     gains: Array,
     count: Fixed,
+    d: Fixed,
     team: Fixed,
 ) -> None:
     """Write how much each seed would lower each tile's potential, and mark the rows.
@@ -63,7 +70,7 @@ def try_seeds(
     current = cuda.local.array(_ROWS, np.float64)
     rough = cuda.local.array((_ROWS, count), x.dtype)
     gain = cuda.local.array(count, np.float64)
-    (n, d), member, teams = x.shape, lane() % team, WARP // team
+    n, member, teams = len(x), lane() % team, WARP // team
     allowance = real(1 + (d + 8) * 2.0**-22)
     for index in span(warp_index(), gains.shape[1], warp_count()):
         for seed in range(count):
@@ -130,22 +137,36 @@ def keep_seed(
     x: Array,
     weights: Array,
     seeds: Array,
-    choice: int,
+    gains: Array,
+    tie: float,
+    winner: Array,
     distances: Array,
     marks: Array,
     potentials: Array,
     tile: int,
 ) -> None:
-    """Lower the distances that seed `choice` has marked, and sum each tile."""
+    """Add the first seed whose gain is within a share `tie` of the most; sum the tiles.
+
+    Write which it is to `winner`: -1 if none gains anything.
+    """
+    most, choice = 0.0, -1
+    for seed in span(0, gains.size, 1):
+        most = max(most, gains[seed])
+    for seed in span(0, gains.size, 1):
+        if choice < 0 and most > 0 and gains[seed] >= most * (1 - tie):
+            choice = seed
+    if cuda.grid(1) == 0:
+        winner[0] = choice
+    bit = 1 << (choice & 7) if choice >= 0 else 0
     for index in span(warp_index(), potentials.size, warp_count()):
         total, end = 0.0, min(x.shape[0], (index + 1) * tile)
         for first in span(index * tile + lane(), end, _ROWS * WARP):
             marked = 0
             for r in range(_ROWS):
                 marked |= np.int64(marks[np.uint32(min(first + r * WARP, end - 1))])
-            for r in span(0, _ROWS if marked >> (choice & 7) & 1 else 0, 1):
+            for r in span(0, _ROWS if marked & bit else 0, 1):
                 row = np.uint32(first + r * WARP)
-                if row < end and marks[row] >> (choice & 7) & 1:
+                if row < end and marks[row] & bit:
                     distance = share_of_distance(x, row, seeds, choice, 0, 1)
                     distances[row] = min(distances[row], distance)
             for r in range(_ROWS):
@@ -159,20 +180,26 @@ def _mass(values: Array, weights: Array, index: int) -> Any:
     return values[index] * weights[index] if weights.size else values[index]
 
 
+@inline
+def _sum(values: Array, weights: Array, first: int, end: int, stride: int) -> float:
+    total = 0.0
+    for start in span(first, end, 8 * stride):
+        for ahead in range(8):  # The reads of one round start together.
+            index = start + ahead * stride
+            total += _mass(values, weights, np.uint32(index)) if index < end else 0.0
+    return total
+
+
 def add_rows(values: Array, out: Array) -> None:
     """Sum each row of `values`, in a fixed order; a block takes a row."""
     sums = cuda.shared.array(THREADS, np.float64)
+    thread, threads = cuda.threadIdx.x, cuda.blockDim.x
     for row in span(cuda.blockIdx.x, out.size, cuda.gridDim.x):
-        total = 0.0
-        for column in span(cuda.threadIdx.x, values.shape[1], cuda.blockDim.x):
-            total += values[row, column]
-        sums[cuda.threadIdx.x // WARP] = team_sum(total, WARP)
+        total = _sum(values[row], out[:0], thread, values.shape[1], threads)
+        sums[thread] = team_sum(total, WARP)
         cuda.syncthreads()
-        if cuda.threadIdx.x == 0:
-            total = 0.0
-            for warp in span(0, cuda.blockDim.x // WARP, 1):
-                total += sums[warp]
-            out[row] = total
+        if thread == 0:
+            out[row] = _sum(sums, out[:0], 0, threads, WARP)
         cuda.syncthreads()
 
 
@@ -187,10 +214,10 @@ def _find(
     threads = cuda.blockDim.x
     while end - first > 1:
         length = (end - first + threads - 1) // threads
-        start, total = first + cuda.threadIdx.x * length, 0.0
-        for index in span(start, min(start + length, end), 1):
-            total += _mass(values, weights, np.uint32(index))
-        sums[cuda.threadIdx.x] = total
+        start = first + cuda.threadIdx.x * length
+        sums[cuda.threadIdx.x] = _sum(
+            values, weights, start, min(start + length, end), 1
+        )
         cuda.syncthreads()
         whole = 0.0
         for stretch in span(0, threads, 1):
@@ -208,18 +235,21 @@ def _find(
 
 
 def draw(
+    x: Array,
     weights: Array,
     quantiles: Array,
     distances: Array,
     potentials: Array,
     tile: int,
-    out: Array,
+    rows: Array,
+    values: Array,
 ) -> None:
-    """Find the rows at `quantiles` of the running potential; a block takes one."""
+    """Find the `rows` at `quantiles` of the running potential, and their `values`."""
     sums = cuda.shared.array(THREADS, np.float64)
-    for index in span(cuda.blockIdx.x, out.size, cuda.gridDim.x):
-        found, share = _find(
-            potentials, weights[:0], 0, potentials.size, quantiles[index], sums
-        )
+    for index in span(cuda.blockIdx.x, rows.size, cuda.gridDim.x):
+        whole = potentials, weights[:0], 0, potentials.size
+        found, share = _find(*whole, quantiles[index], sums)
         end = min(distances.size, (found + 1) * tile)
-        out[index] = _find(distances, weights, found * tile, end, share, sums)[0]
+        rows[index] = row = _find(distances, weights, found * tile, end, share, sums)[0]
+        for column in span(cuda.threadIdx.x, x.shape[1], cuda.blockDim.x):
+            values[index, column] = x[row, column]

@@ -29,6 +29,18 @@ from ._warp import (
     warp_index,
 )
 
+_OWN_ENTRIES = 4096
+_AT_ONCE = 4
+"""Reads that a thread starts before it waits for one."""
+_MOST_MOVES = _AT_ONCE * THREADS
+
+
+@inline
+def _entry(index: int, width: int) -> Any:
+    """Divide with a remainder, in 32 bits."""
+    quotient = np.uint32(np.uint32(index) // np.uint32(width))
+    return quotient, np.uint32(index - np.int64(quotient) * width)
+
 
 def extent(values: Array, out: Array) -> None:
     """Write each warp's largest and smallest nonzero size; infinity for a NaN."""
@@ -52,6 +64,44 @@ def _cut(value: float, grid: Array, level: int) -> Any:
     return part, value - part
 
 
+@inline
+def _add(tables: Any, row: int, cluster: int, place: int, part: float) -> None:
+    """Add to the block's own table if that holds the place, which is much faster."""
+    change, own, held, copies = tables
+    cluster, k = np.uint32(cluster), change.shape[0]
+    if place < held:
+        copy = np.int64(row) & (copies - 1)
+        cuda.atomic.add(own, np.uint32((copy * k + cluster) * held + place), part)
+    else:
+        cuda.atomic.add(change, (cluster, np.uint32(place)), part)
+
+
+@inline
+def _move_value(
+    tables: Any, move: Any, place: int, d: int, value: float, error: float, grid: Array
+) -> None:
+    row, old, new = move
+    for level in span(0, grid.shape[1], 1):
+        part, value = _cut(value, grid, level)
+        if error != 0:
+            extra, error = _cut(error, grid, level)
+            part += extra
+        if part != 0:
+            _add(tables, row, new, place + level * d, part)
+            if old >= 0:
+                _add(tables, row, old, place + level * d, -part)
+        if value == 0 and error == 0:
+            return
+
+
+def own_table(k: int, width: int) -> tuple[int, int]:
+    """Return how many places of each cluster a block holds, and in how many copies."""
+    held = min(width, _OWN_ENTRIES // k)
+    return held, min(
+        1 << (_OWN_ENTRIES // max(k * held, k)).bit_length() >> 1, WARP
+    ) or 1
+
+
 def accumulate(
     x: Array,
     weights: Array,
@@ -62,62 +112,79 @@ def accumulate(
     sum_grid: Array,
     weight_grid: Array,
     change: Array,
+    held: int,
+    copies: int,
+    d: Fixed,
 ) -> None:
     """Move `listed` rows from their `labels` to their `fresh` ones.
 
     With an empty list, all rows join from nowhere. `weights` is empty if all are 1.
     A grid is a row of units over a row of their inverses.
     """
-    moves = cuda.shared.array((3, THREADS), np.int32)
+    own = cuda.shared.array(_OWN_ENTRIES, np.float64)
+    moves = cuda.shared.array((3, _MOST_MOVES), np.int32)
     tally = cuda.shared.array(1, np.int32)
-    thread, threads, d = cuda.threadIdx.x, cuda.blockDim.x, np.uint32(x.shape[1])
+    seen = cuda.local.array((3, _AT_ONCE), np.int32)
+    values = cuda.local.array(_AT_ONCE, x.dtype)
+    thread, threads, k = cuda.threadIdx.x, cuda.blockDim.x, change.shape[1]
     count = np.int64(counts[0]) if listed.size else x.shape[0]
-    copy = np.uint32(cuda.blockIdx.x) % np.uint32(change.shape[0])
-    weight_parts = weight_grid.shape[1]
-    for first in span(cuda.blockIdx.x * threads, count, cuda.gridsize(1)):
+    shared = change[np.uint32(cuda.blockIdx.x) % np.uint32(len(change))]
+    tables, weight_parts = (shared, own, held, copies), weight_grid.shape[1]
+    for index in span(thread, copies * k * held, threads):
+        own[index] = 0.0
+    stretch = _AT_ONCE * threads
+    for first in span(cuda.blockIdx.x * stretch, count, cuda.gridDim.x * stretch):
         if thread == 0:
             tally[0] = 0
+        for i in range(_AT_ONCE):
+            place = np.uint32(min(first + i * threads + thread, count - 1))
+            row = row_at(listed, place)
+            seen[0, i], seen[2, i] = row, fresh[place]
+            seen[1, i] = labels[row] if listed.size else -1
         cuda.syncthreads()
-        if first + thread < count:
-            row, new = row_at(listed, first + thread), fresh[np.uint32(first + thread)]
-            old = labels[row] if listed.size else np.int32(-1)
-            if old != new:
-                labels[row] = new
-                move = cuda.atomic.add(tally, 0, 1)
-                moves[0, move], moves[1, move], moves[2, move] = row, old, new
-                weight = weights[row] if weights.size else 1.0
-                for level in span(0, weight_parts, 1):
-                    part, weight = _cut(weight, weight_grid, level)
-                    if part != 0:
-                        cuda.atomic.add(change, (copy, np.uint32(new), level), part)
-                        if old >= 0:
-                            at = copy, np.uint32(old), weight_parts + level
-                            cuda.atomic.add(change, at, part)
+        for i in range(_AT_ONCE):
+            if first + i * threads + thread < count and seen[1, i] != seen[2, i]:
+                slot = np.uint32(cuda.atomic.add(tally, 0, 1))
+                for field in range(3):
+                    moves[field, slot] = seen[field, i]
         cuda.syncthreads()
-        for entry in span(thread, tally[0] * x.shape[1], threads):
-            index, column = np.uint32(entry) // d, np.uint32(entry) % d
+        for index in span(thread, tally[0], threads):
             row, old, new = np.uint32(moves[0, index]), moves[1, index], moves[2, index]
-            value, error = np.float64(x[row, column]), 0.0
-            if weights.size:
-                product = rounded_product((value, weights[row]))
-                value, error = (
-                    product,
-                    fused_multiply_add((value, weights[row], -product)),
-                )
-            place = np.uint32(2 * weight_parts + np.int64(column))
-            for level in span(0, sum_grid.shape[1], 1):
-                part, value = _cut(value, sum_grid, level)
-                if error != 0:
-                    extra, error = _cut(error, sum_grid, level)
-                    part += extra
+            labels[row], weight = new, weights[row] if weights.size else 1.0
+            for level in span(0, weight_parts, 1):
+                part, weight = _cut(weight, weight_grid, level)
                 if part != 0:
-                    cuda.atomic.add(change, (copy, np.uint32(new), place), part)
+                    _add(tables, row, new, level, part)
                     if old >= 0:
-                        cuda.atomic.add(change, (copy, np.uint32(old), place), -part)
-                if value == 0 and error == 0:
-                    break
-                place = np.uint32(place + d)
+                        _add(tables, row, old, weight_parts + level, part)
+        entries = tally[0] * d
+        for start in span(thread, entries, stretch):
+            for i in range(_AT_ONCE):
+                slot, column = _entry(min(start + i * threads, entries - 1), d)
+                values[i] = x[np.uint32(moves[0, slot]), column]
+            for i in range(_AT_ONCE):
+                if start + i * threads < entries:
+                    slot, column = _entry(start + i * threads, d)
+                    row, value, error = (
+                        np.uint32(moves[0, slot]),
+                        np.float64(values[i]),
+                        0.0,
+                    )
+                    if weights.size:
+                        product = rounded_product((value, weights[row]))
+                        error = fused_multiply_add((value, weights[row], -product))
+                        value = product
+                    move = row, moves[1, slot], moves[2, slot]
+                    place = 2 * weight_parts + np.int64(column)
+                    _move_value(tables, move, place, d, value, error, sum_grid)
         cuda.syncthreads()
+    cuda.syncthreads()
+    for index in span(thread, k * held, threads):
+        part = 0.0
+        for copy in span(0, copies, 1):
+            part += own[copy * k * held + index]
+        if part != 0:
+            cuda.atomic.add(shared, _entry(index, held), part)
 
 
 def add_copies(copies: Array, total: Array) -> None:
