@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import contextmanager, nullcontext, suppress
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -67,19 +67,26 @@ def split(values):
 
 def multiply_tile(operands):
     """Model the tensor cores at their worst: each term is cut off to 24 bits."""
+    pairs = (len(operands[0]) - 4) // 3
     scores = np.array([lane[:4] for lane in operands], np.float64)
-    rows = np.array([lane[4:8] for lane in operands], np.uint32).view(np.float16)
-    centers = np.array([lane[8] for lane in operands], np.uint64).view(np.float16)
-    # (quad, member, high or low, upper or lower half, side) to (part, row, column).
-    high, low = rows.reshape(8, 4, 2, 2, 2).transpose(2, 3, 0, 1, 4).reshape(2, 16, 8)
-    c_low, c_high = centers.reshape(8, 4, 2, 2).transpose(2, 0, 1, 3).reshape(2, 8, 8)
+    halves = np.array([lane[4:] for lane in operands], np.uint32).view(np.float16)
+    # Rows are by (quad, member, pair, upper or lower 8 rows, side).
+    rows = halves[:, : 4 * pairs].reshape(8, 4, pairs, 2, 2).transpose(3, 0, 2, 1, 4)
+    centers = halves[:, 4 * pairs :].reshape(8, 4, pairs, 2).transpose(0, 2, 1, 3)
     total = scores.reshape(8, 4, 2, 2).transpose(2, 0, 1, 3).reshape(16, 8)
-    for a, b in (high, c_low), (low, c_high), (high, c_high):
-        terms = np.dstack([total, a[:, None].astype(float) * b.astype(float)])
-        unit = 2.0 ** (np.frexp(np.abs(terms).max(axis=2, keepdims=True))[1] - 24)
-        total = np.sum(np.trunc(terms / unit) * unit, axis=2)
+    products = rows.reshape(16, 1, -1).astype(float) * centers.reshape(8, -1)
+    terms = np.dstack([total, products])
+    unit = 2.0 ** (np.frexp(np.abs(terms).max(axis=2, keepdims=True))[1] - 24)
+    total = np.sum(np.trunc(terms / unit) * unit, axis=2)
     by_lane = total.reshape(2, 8, 4, 2).transpose(1, 2, 0, 3).reshape(WARP, 4)
     return [tuple(lane) for lane in by_lane.astype(np.float32)]
+
+
+def read(array, index, count):
+    assert 0 <= index <= array.size - count
+    entries = array.reshape(-1)[index : index + count]
+    assert entries.ctypes.data % min(entries.nbytes, 16) == 0
+    return tuple(entries)
 
 
 def fused_multiply_add(operands):
@@ -129,6 +136,7 @@ def hardware():
     jit = cuda.jit
     cuda.jit = lambda function, forceinline=False, **options: jit(function, **options)
     return SimpleNamespace(
+        **{f"read_{count}": partial(read, count=count) for count in (1, 2, 4)},
         cuda=cuda,
         carray=as_array,
         span=range,
@@ -137,7 +145,7 @@ def hardware():
         rough_root=lambda value: np.sqrt(np.float32(value[0])),
         **dict.fromkeys(["split_sm75", "split_sm80"], split),
         **dict.fromkeys(
-            ["multiply_sm75", "multiply_sm80"], lambda o: together(multiply_tile, o)
+            ["multiply_8", "multiply_16"], lambda o: together(multiply_tile, o)
         ),
     )
 
@@ -189,6 +197,7 @@ def host_as_gpu(package, load, capability):
     def device_of(backend):
         device = package._device.Device(0)
         device.threads, device.most_blocks = 2 * WARP, 2
+        device._address = lambda array: array.ctypes.data
         return device
 
     with (

@@ -30,7 +30,7 @@ SHAPES = [
 
 
 def call_every_primitive(kernels, dtype, d, k, *, only_labels):
-    x, grid = np.zeros((k, d), dtype), np.ones(1)
+    x, grid = np.zeros((k, d), dtype), np.ones(2)
     block, frame = Block(x, None), Frame(k, x[0], 1.0, grid, grid, 0)
     centers = kernels.prepare(frame, x)
     labels = kernels.nearest(block, centers)

@@ -11,6 +11,8 @@ from ._compile import Fixed, inline
 from ._device import Device
 from ._hardware import cuda, span
 from ._screen import (
+    COARSE,
+    FINE,
     GROUP,
     LARGEST_DRIFT,
     LONGEST,
@@ -18,7 +20,7 @@ from ._screen import (
     SCALE,
     SHORTEST,
     Tiling,
-    split,
+    encode,
 )
 from ._warp import WARP, lane, team_max, team_min, team_sum, warp_count, warp_index
 
@@ -52,17 +54,18 @@ class Table(NamedTuple):
 
     offsets: Array
     """(d,): minus the scaled origin."""
-    factors: Array
-    """-2 times the scaled centres, split; by tiles held, step, tile and thread."""
     norms: Array
-    """Their squared lengths; infinity for padding."""
+    """The scaled centres' squared lengths; infinity for padding."""
     sizes: Array
     columns: Array
     """(d, 32, groups): the centres as they came, by position and group."""
     drifts: Array
     """(k,): a bound on how far each centre has moved, in the frame's scale."""
     counts: Array
-    """Two counters for `screen`, at zero."""
+    """Counters for the lists of rows, at zero."""
+    coarse: Array
+    """-2 times the scaled centres, encoded for a `Tiling`; empty if it is not used."""
+    fine: Array
 
 
 def measure_centers(
@@ -84,14 +87,32 @@ def measure_centers(
 
 
 @inline
-def _factor(
-    centers: Array, center: int, column: int, origin: Array, scale: float
-) -> float:
-    if center >= centers.shape[0] or column >= centers.shape[1]:
-        return 0.0
-    return (
-        -2 * scale * (np.float64(centers[center, column]) - np.float64(origin[column]))
-    )
+def _pack(
+    centers: Array, origin: Array, scale: float, out: Array, width: int, capability: int
+) -> None:
+    values = cuda.local.array(COARSE, np.float32)
+    (k, d), (_, steps, tiles, _), quad = centers.shape, out.shape, lane() >> 2
+    for index in span(warp_index(), out.size // WARP, warp_count()):
+        batch, step, tile = (
+            index // (steps * tiles),
+            index // tiles % steps,
+            index % tiles,
+        )
+        group = (batch * tiles + tile) // 4
+        center = group * GROUP + 8 * (quad // 2) + 2 * (tile % 4) + quad % 2
+        for side in range(width):
+            column, values[side] = width * (4 * step + (lane() & 3)) + side, 0
+            if center < k and column < d:
+                offset = np.float64(centers[center, column]) - np.float64(
+                    origin[column]
+                )
+                values[side] = -2 * scale * offset
+        first, second = encode(values, width, capability)
+        if width == FINE:
+            first, second = second, first
+        out[batch, step, tile, lane()] = np.uint64(second) << np.uint64(32) | np.uint64(
+            first
+        )
 
 
 def pack_centers(
@@ -100,13 +121,13 @@ def pack_centers(
     frame_scale: float,
     measures: Array,
     offsets: Array,
-    factors: Array,
     norms: Array,
     sizes: Array,
     columns: Array,
     drifts: Array,
     counts: Array,
-    tiles: int,
+    coarse: Array,
+    fine: Array,
     capability: Fixed,
 ) -> None:
     """Fill a `Table`, from the `measures` of the centres."""
@@ -127,51 +148,40 @@ def pack_centers(
         sizes[SCALE] = scale if exponent >= -limit else math.inf  # All are doubtful.
         sizes[SHORTEST], sizes[LONGEST] = least * scale, most * scale
         sizes[MARGIN_UNIT], sizes[LARGEST_DRIFT] = frame_scale / scale, largest_drift
-        counts[0] = counts[1] = 0
+        counts[0] = counts[1] = counts[2] = 0
     for column in span(cuda.grid(1), d, cuda.gridsize(1)):
         offsets[column] = -scale * origin[column]
     for center in span(cuda.grid(1), norms.size, cuda.gridsize(1)):
         norms[center] = measures[0, center] * scale * scale if center < k else math.inf
         if center < k:
             drifts[center] = measures[1, center]
-
-    steps, quad = factors.size // (4 * norms.size), lane() >> 2
-    for index in span(warp_index(), factors.size // WARP, warp_count()):
-        tile = index // (steps * tiles) * tiles + index % tiles
-        group, position = tile // 4, 8 * (quad // 2) + 2 * (tile % 4) + quad % 2
-        center = group * GROUP + position
-        column = 8 * (index // tiles % steps) + 2 * (lane() & 3)
-        high, low = split(
-            np.float32(_factor(centers, center, column, origin, scale)),
-            np.float32(_factor(centers, center, column + 1, origin, scale)),
-            capability,
-        )
-        factors[index * WARP + lane()] = np.uint64(high) << np.uint64(32) | np.uint64(
-            low
-        )
-        for side in span(column, min(column + 2, d) if center < k else 0, 1):
-            columns[side, position, group] = centers[center, side]
+    for index in span(cuda.grid(1), k * d, cuda.gridsize(1)):
+        center, column = index // d, index % d
+        columns[column, center % GROUP, center // GROUP] = centers[center, column]
+    _pack(centers, origin, scale, coarse, COARSE, capability)
+    _pack(centers, origin, scale, fine, FINE, capability)
 
 
-def make_table(device: Device, centers: CudaCenters, before: CudaCenters) -> Table:
+def make_table(
+    device: Device, centers: CudaCenters, before: CudaCenters, tilings: list[Tiling]
+) -> Table:
     (k, d), values, layout = centers.values.shape, centers.values, centers.layout
-    steps, tiles = Tiling.of(k, d)
-    padded_k, all_steps = -(-k // (8 * tiles)) * 8 * tiles, -(-d // (8 * steps)) * steps
-    measures, frame = (
-        device.empty((2, k), np.float64),
-        (layout.origin, layout.frame.scale),
-    )
+    measures = device.empty((2, k), np.float64)
+    frame = layout.origin, layout.frame.scale
     device.launch(measure_centers, k * WARP, values, before.values, *frame, measures)
+    shapes = {tiling.width: tiling.table_shape(k, d) for tiling in tilings}
     table = Table(
         device.empty(d, layout.origin.dtype),
-        device.empty(4 * padded_k * all_steps, np.uint64),
-        device.empty(padded_k, np.float32),
+        device.empty(-(-k // (4 * GROUP)) * 4 * GROUP, np.float32),
         device.empty(5, layout.origin.dtype),
         device.empty((d, GROUP, -(-k // GROUP)), values.dtype),
         device.empty(k, np.float32),
-        device.empty(2, np.int32),
+        device.empty(3, np.int32),
+        device.empty(shapes.get(COARSE, (0, 0, 0, 0)), np.uint64),
+        device.empty(shapes[FINE], np.uint64),
     )
-    threads = min(table.factors.size, 2**15)  # Each warp reads all the measures.
-    arguments = values, *frame, measures, *table, tiles, device.capability
-    device.launch(pack_centers, threads, *arguments)
+    threads = min(table.fine.size, 2**15)  # Each warp reads all the measures.
+    device.launch(
+        pack_centers, threads, values, *frame, measures, *table, device.capability
+    )
     return table

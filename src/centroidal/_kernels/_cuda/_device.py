@@ -1,5 +1,6 @@
 """A GPU, through CuPy: memory, transfers and launches, all on its current stream."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from itertools import accumulate, pairwise
@@ -78,6 +79,13 @@ class Device:
         with self._current:
             out = cupyx.empty_pinned(array.shape, array.dtype)
             return np.asarray(cupy.asnumpy(array, out=out))
+
+    def _address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def run_for(self, x: Array) -> int:
+        """Return how many neighbouring entries of a row can be read in one access."""
+        return math.gcd(x.shape[1], 4) if self._address(x) % 16 == 0 else 1
 
     def borrow(self, array: Array) -> Array:
         """Return a caller's array as one that kernels can read."""

@@ -29,8 +29,11 @@ __all__ = [
     "carray",
     "cuda",
     "fused_multiply_add",
-    "multiply_sm75",
-    "multiply_sm80",
+    "multiply_8",
+    "multiply_16",
+    "read_1",
+    "read_2",
+    "read_4",
     "rough_root",
     "rounded_product",
     "span",
@@ -92,9 +95,30 @@ def _next(context: Any, builder: Any, signature: Any, args: Any, result: Any) ->
     builder.store(builder.add(index, state.step, flags=["nsw"]), state.next)
 
 
+def _reader(count: int) -> Any:
+    """Read entries from a flat index on, in one access. It must be aligned."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = signature.args[0]
+        data = context.make_array(kind)(context, builder, args[0]).data
+        vector = ir.VectorType(context.get_value_type(kind.dtype), count)
+        address = builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
+        values = builder.load(address, align=min(count * kind.dtype.bitwidth // 8, 16))
+        entries = [
+            builder.extract_element(values, ir.IntType(32)(i)) for i in range(count)
+        ]
+        return context.make_tuple(builder, signature.return_type, entries)
+
+    def types_of(context: Any, array: Any, index: Any) -> Any:
+        return types.UniTuple(array.dtype, count)(array, types.int64), generate
+
+    return intrinsic(types_of)
+
+
+read_1, read_2, read_4 = _reader(1), _reader(2), _reader(4)
+
 _REGISTERS = {
     "r": types.uint32,
-    "l": types.uint64,
     "f": types.float32,
     "d": types.float64,
 }
@@ -143,9 +167,9 @@ def _split(pack: str) -> Any:
     return _instruction(
         "rr",
         "ff",
-        ".reg .b16 h, i; .reg .f32 a, b; mov.f32 a, $2; mov.f32 b, $3;"
+        ".reg .b16 h, i; .reg .f32 a, b, c, d; mov.f32 a, $2; mov.f32 b, $3;"
         + pack.format("$0")
-        + "mov.b32 {h, i}, $0; .reg .f32 c, d; cvt.f32.f16 c, h; cvt.f32.f16 d, i;"
+        + "mov.b32 {h, i}, $0; cvt.f32.f16 c, h; cvt.f32.f16 d, i;"
         + "sub.f32 a, a, c; sub.f32 b, b, d;"
         + pack.format("$1"),
     )
@@ -154,24 +178,21 @@ def _split(pack: str) -> Any:
 split_sm75 = _split("cvt.rn.f16.f32 h, a; cvt.rn.f16.f32 i, b; mov.b32 {}, {{h, i}};")
 split_sm80 = _split("cvt.rn.f16x2.f32 {}, b, a;")
 
-
-def _multiply(*products: tuple[int, str, str]) -> Any:
-    """Add the product of 16 x 8 split rows and 8 x 8 split centres to 16 x 8 scores.
-
-    A thread passes its four scores; its rows' two high, then two low, pairs; and its
-    centre's low and high pair as one integer. Low times low is left out.
-    """
-    text = ".reg .b32 low, high; mov.b64 {low, high}, $12;"
-    for index, (depth, rows, centers) in enumerate(products):
-        scores = "{$0, $1, $2, $3}" if index else "{$4, $5, $6, $7}"
-        text += (
-            f"mma.sync.aligned.m16n8k{depth}.row.col.f32.f16.f16.f32 "
-            f"{{$0, $1, $2, $3}}, {{{rows}}}, {{{centers}}}, {scores};"
-        )
-    return _instruction("ffff", "ffffrrrrl", text, joint=True)
-
-
-multiply_sm75 = _multiply(
-    (8, "$8, $9", "low"), (8, "$10, $11", "high"), (8, "$8, $9", "high")
+_MULTIPLY = "mma.sync.aligned.m16n8k{}.row.col.f32.f16.f16.f32 {{$0, $1, $2, $3}}, "
+multiply_8 = _instruction(
+    "ffff",
+    "ffffrrr",
+    _MULTIPLY.format(8) + "{$8, $9}, {$10}, {$4, $5, $6, $7};",
+    joint=True,
 )
-multiply_sm80 = _multiply((16, "$8, $9, $10, $11", "low, high"), (8, "$8, $9", "high"))
+"""Add the product of 16 rows and 8 centres, over 8 float16 columns, to their scores.
+
+A thread passes four scores, a pair of each of two rows, and a pair of a centre.
+"""
+multiply_16 = _instruction(
+    "ffff",
+    "ffffrrrrrr",
+    _MULTIPLY.format(16) + "{$8, $9, $10, $11}, {$12, $13}, {$4, $5, $6, $7};",
+    joint=True,
+)
+"""Likewise with two pairs of each. It needs compute capability 8.0."""

@@ -1,7 +1,7 @@
 """The CUDA twin of each portable primitive: a thin face on the kernels."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._types import Block, Frame, Motion, Narrowed
 from . import _intervals, _seeds, _sums
 from ._centers import CudaCenters, Layout
 from ._device import Device
-from ._labels import Proofs, label_all, label_stale
+from ._labels import Proofs, label
 from ._seeds import Seeder
 from ._warp import WARP, team_for
 
@@ -22,6 +22,12 @@ _LARGEST_BLOCK = 2**30
 """Rows are numbered in 32 bits; offsets into the data take 64."""
 _ENTRIES_OF_COPIES = 2**19
 _REDUCING_THREADS = 2**18
+
+
+class Cache(NamedTuple):
+    proofs: Proofs
+    counted: Array
+    """The cluster in whose totals each row is."""
 
 
 class CudaKernels(PortableKernels):
@@ -63,35 +69,33 @@ class CudaKernels(PortableKernels):
         return CudaCenters(self._layout, centers, self.device.upload(centers))
 
     def nearest(self, block: Block, centers: CudaCenters) -> Array:
-        device = self.device
-        no_margins = device.empty(0, np.float32)
-        return device.give(
-            label_all(device, device.borrow(block.x), centers, no_margins).fresh
-        )
+        device, x = self.device, self.device.borrow(block.x)
+        labels = device.empty(len(x), np.int32)
+        label(device, x, Proofs(labels, device.empty(0, np.float32), centers), None)
+        return device.give(labels)
 
     def step(
-        self, block: Block, centers: CudaCenters, cache: Proofs | None
-    ) -> tuple[Any, Proofs]:
-        device, (x, weights), grids = (
-            self.device,
-            self._data(block),
-            centers.layout.grids,
-        )
-        (n, d), k = x.shape, len(centers.host)
+        self, block: Block, centers: CudaCenters, cache: Cache | None
+    ) -> tuple[Any, Cache]:
+        device, (x, weights) = self.device, self._data(block)
+        (n, d), k, grids = x.shape, len(centers.host), centers.layout.grids
         if cache is None:
-            cache = Proofs(
-                device.empty(n, np.int32), device.empty(n, np.float32), centers
-            )
-            found = label_all(device, x, centers, cache.margins)
+            labels, counted = device.empty(n, np.int32), device.empty(n, np.int32)
+            proofs = Proofs(labels, device.empty(n, np.float32), centers)
         else:
-            found = label_stale(device, x, centers, cache)
-        width = d * grids[0].shape[1] + 2 * grids[1].shape[1]
-        held, own_copies = _sums.own_table(k, width)
+            proofs, counted = cache.proofs._replace(centers=centers), cache.counted
+        label(device, x, proofs, cache.proofs.centers if cache else None)
+
+        parts = grids[0].shape[1]
+        width = d * parts + 2 * grids[1].shape[1]
         copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 16, -(-n // 64))
         change = device.zeros((copies, k, width), np.float64)
-        inputs = x, weights, *found, cache.labels, *grids, change, held, own_copies, d
-        device.launch(_sums.accumulate, min(-(-n // 4), device.resident(5)), *inputs)
-        return change, cache._replace(centers=centers)
+        inputs = x, weights, proofs.labels, counted, *grids, change.reshape(copies, -1)
+        plan = k, *_sums.own_table(k, width), int(cache is None)
+        shape = d, _sums.team_for_moves(d), min(parts, 2), block.weights is not None
+        threads = min(-(-n // 4), device.resident(5))
+        device.launch(_sums.accumulate, threads, *inputs, *plan, *shape)
+        return change, Cache(proofs, counted)
 
     def merge(self, change: Any, other: Any) -> Any:
         total = change[0].reshape(-1)
@@ -113,8 +117,8 @@ class CudaKernels(PortableKernels):
             totals, report[:, parts : 2 * parts], moved, report[:, 2 * parts :]
         )
 
-    def labels(self, cache: Proofs) -> Array:
-        return self.device.give(cache.labels)
+    def labels(self, cache: Cache) -> Array:
+        return self.device.give(cache.proofs.labels)
 
     def distances(self, block: Block, centers: CudaCenters, labels: Array) -> Array:
         device, (n, d) = self.device, block.x.shape
@@ -159,7 +163,7 @@ class CudaKernels(PortableKernels):
         (count, d), tiles = seeds.shape, cache.potentials.size
         gains = self.device.empty((count, tiles), np.float64)
         inputs = *self._data(block), seeds, cache.distances, cache.marks, cache.tile
-        shape = count, d, _seeds.team_for_trial(d)
+        shape = count, d, self.device.run_for(inputs[0]), _seeds.team_for_trial(d)
         self.device.launch(_seeds.try_seeds, tiles * WARP, *inputs, gains, *shape)
         return self._add_rows(gains)
 
@@ -214,14 +218,16 @@ class CudaKernels(PortableKernels):
         centers: Any,
         motion: Motion,
         allowed: Host,
-        cache: Proofs | None = None,
+        cache: Cache | None = None,
     ) -> Narrowed:
         device, values = self.device, centers.host.astype(np.float64)
         origin = centers.layout.frame.origin.astype(np.float64)
         along = np.sum((values - origin) * motion.direction, axis=1)
         fixed = origin, values.ravel(), motion.direction, along, motion.center_speeds
         rows = [device.borrow(array) for array in (block.x, labels, speeds)]
-        rows.append(device.empty(0, np.float32) if cache is None else cache.margins)
+        rows.append(
+            device.empty(0, np.float32) if cache is None else cache.proofs.margins
+        )
         fastest, scale = np.abs(motion.center_speeds).max(), centers.layout.frame.scale
         options = (
             float(motion.resolution),

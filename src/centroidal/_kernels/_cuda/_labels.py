@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays import Array
-from ._centers import CudaCenters, Table, make_table
+from ._centers import CudaCenters, make_table
 from ._compile import THREADS
 from ._device import Device
 from ._hardware import cuda, rounded_product, span
-from ._screen import GROUP, LARGEST_DRIFT, Tiling, row_at, screen
+from ._screen import COARSE, GROUP, LARGEST_DRIFT, screen, tilings
 from ._warp import WARP, lane, team_min, warp_count, warp_index
 
 _ROWS_PER_THREAD = 8
@@ -23,19 +23,12 @@ _ROUND_DOWN = np.float32(1 - 2.0**-22)
 
 
 class Proofs(NamedTuple):
-    """A block's labels, and how safe each is."""
+    """A block's labels for some centres, and how safe each is."""
 
     labels: Array
     margins: Array
+    """In the frame's scale. Empty if the labels will not be updated."""
     centers: CudaCenters
-
-
-class Found(NamedTuple):
-    """The labels of the first ``counts[0]`` rows in a list, or of all rows."""
-
-    listed: Array
-    counts: Array
-    fresh: Array
 
 
 def list_stale(
@@ -78,19 +71,13 @@ def list_stale(
 
 
 def settle(
-    x: Array,
-    columns: Array,
-    k: int,
-    listed: Array,
-    counts: Array,
-    fresh: Array,
-    doubtful: Array,
+    x: Array, columns: Array, k: int, doubtful: Array, counts: Array, labels: Array
 ) -> None:
     """Label doubtful rows by direct distance to the centres that their masks name."""
     groups = np.uint32(columns.shape[2])
-    for index in span(warp_index(), counts[1], warp_count()):
-        place = doubtful[index]
-        row, mask = row_at(listed, place), np.uint32(fresh[place])
+    for index in span(warp_index(), counts[0], warp_count()):
+        row = doubtful[index]
+        mask = np.uint32(labels[row])
         best, label = math.inf, -1
         for pair in span(lane(), cuda.popc(mask) * np.int64(groups), WARP):
             remaining, group = np.int64(mask), np.uint32(pair) % groups
@@ -110,43 +97,27 @@ def settle(
         nearest = team_min(best, WARP)
         label = team_min(label if best == nearest else k, WARP)
         if lane() == 0:
-            fresh[place] = label
+            labels[row] = label
 
 
-def _label(
-    device: Device,
-    x: Array,
-    centers: CudaCenters,
-    table: Table,
-    listed: Array,
-    margins: Array,
-) -> Found:
-    (n, d), k = x.shape, len(centers.host)
-    found = Found(listed, table.counts, device.empty(n, np.int32))
-    doubtful = device.empty(n, np.uint32)
-    inputs = x, table.offsets, table.factors, table.norms, table.sizes
-    shape = d, *Tiling.of(k, d), device.capability
-    device.launch(screen, n, *inputs, *found, doubtful, margins, *shape)
-    device.launch(settle, min(n * WARP, 2**18), x, table.columns, k, *found, doubtful)
-    return found
-
-
-def label_all(device: Device, x: Array, centers: CudaCenters, margins: Array) -> Found:
-    """Label every row, and fill `margins` unless it is empty."""
-    table = make_table(device, centers, centers)
-    return _label(device, x, centers, table, device.empty(0, np.uint32), margins)
-
-
-def label_stale(
-    device: Device, x: Array, centers: CudaCenters, proofs: Proofs
-) -> Found:
-    """Label the rows whose `proofs` do not hold for `centers`; update the margins."""
-    table, listed = (
-        make_table(device, centers, proofs.centers),
-        device.empty(len(x), np.uint32),
-    )
-    rows = proofs.labels, proofs.margins, table.drifts, table.sizes
+def label(device: Device, x: Array, proofs: Proofs, before: CudaCenters | None) -> None:
+    """Fill `proofs`; or update them, if they hold for the centres `before`."""
+    (n, d), (labels, margins, centers) = x.shape, proofs
+    screens = tilings(len(centers.host), d)
+    table = make_table(device, centers, before or centers, screens)
+    listed, counts = device.empty(n if before else 0, np.uint32), table.counts
+    if before:
+        rows = labels, margins, table.drifts, table.sizes, listed, counts
+        device.launch(list_stale, -(-n // _ROWS_PER_THREAD), *rows)
+    inputs = x, table.offsets, table.norms, table.sizes
+    for tiling in screens:
+        factors = (table.coarse if tiling.width == COARSE else table.fine).reshape(-1)
+        doubtful = device.empty(n, np.uint32)
+        rows = listed, doubtful, counts, labels, margins
+        shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
+        device.launch(screen, n, *inputs, factors, *rows, *shape)
+        listed, counts = doubtful, counts[1:]
+    rows = listed, counts, labels
     device.launch(
-        list_stale, -(-len(x) // _ROWS_PER_THREAD), *rows, listed, table.counts
+        settle, min(n * WARP, 2**18), x, table.columns, len(centers.host), *rows
     )
-    return _label(device, x, centers, table, listed, proofs.margins)

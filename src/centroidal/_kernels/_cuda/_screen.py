@@ -1,16 +1,17 @@
-"""Screen all centres on the tensor cores, to nearly the precision of float32.
+"""Screen all centres on the tensor cores.
 
-Rows y and centres c are shifted to the origin and scaled. Each number is split into
-a float16 and a float16 remainder, so three products give the *score*
-``|c|**2 - 2 y.c``. A row whose best score has no rival within the rounding bound is
-labelled. Any other is *doubtful*, and left to direct float64 distances.
+Rows y and centres c are shifted to the origin and scaled, and float16 products give
+the *score* ``|c|**2 - 2 y.c``. A row whose best score has no rival within the
+rounding bound is labelled; any other is *doubtful*. The coarse screen rounds each
+number to float16. The fine one also keeps a float16 remainder, and with three
+products comes near to float32.
 
 Centres come in *groups* of 32. The best is found from the least score in each group
 and the least at each position in a group, which costs less than ranking the scores.
 
 The tensor cores fix which thread holds what. A warp takes 32 rows, and a *quad* of
-four threads shares four of them. A *step* is 8 columns, two for each thread of the
-quad. A *tile* is 8 centres, and again each thread gets the scores of two.
+four threads shares four of them. In a *step*, each of them takes two columns, or
+four if the screen is coarse. Of a *tile* of 8 centres, each gets the scores of two.
 """
 
 from typing import Any, NamedTuple
@@ -21,49 +22,85 @@ from ..._arrays import Array
 from ._compile import Fixed, inline
 from ._hardware import (
     cuda,
-    multiply_sm75,
-    multiply_sm80,
+    multiply_8,
+    multiply_16,
+    read_2,
     rough_root,
     span,
     split_sm75,
     split_sm80,
 )
-from ._warp import WARP, any_lane, exchange, lane, team_sum, warp_count, warp_index
+from ._warp import (
+    WARP,
+    any_lane,
+    exchange,
+    lane,
+    read,
+    team_sum,
+    warp_count,
+    warp_index,
+)
 
 GROUP = 32
+FINE, COARSE = 2, 4
+"""The columns that a thread takes in a step."""
 SCALE, SHORTEST, LONGEST, MARGIN_UNIT, LARGEST_DRIFT = range(5)
 """The entries of `sizes`, which `_centers` fills."""
 
 _ZERO, _TWO, _THREE, _FOUR, _INFINITY = (np.float32(v) for v in (0, 2, 3, 4, np.inf))
 _LARGEST_MARGIN = np.float32(2.0**100)
 _SHRINK, _GROW = np.float32(1 - 2.0**-20), np.float32(1 + 2.0**-20)
+_COARSE_ROUNDING = np.float32(2.0**-9 + 2.0**-18)
 _EPSILON, _DIRECT_ROUNDING = np.float32(2.0**-23), np.float32(2.0**-34)
 
 
 class Tiling(NamedTuple):
     """How the product is cut up, to fit a thread's registers."""
 
+    width: int
+    """`FINE` or `COARSE`."""
     steps: int
-    """The steps of the rows that are held at once."""
+    """The steps of the rows that are held at once: a *panel*."""
     tiles: int
-    """The tiles whose scores are held at once: a multiple of four."""
+    """The tiles whose scores are held at once: 4, 8 or 16."""
 
     @classmethod
-    def of(cls, k: int, d: int) -> "Tiling":
-        if d <= 128:
-            return cls(-(-d // 8), 4)
+    def of(cls, k: int, d: int, width: int) -> "Tiling":
+        if (steps := -(-d // (4 * width))) <= 8:
+            return cls(width, steps, 4)
         # Wider rows are read again for each set of tiles.
-        return cls(1, 4 if k <= 32 else 8 if k <= 64 else 16)
+        return cls(width, *((4, 4) if k <= 32 else (2, 8) if k <= 64 else (1, 16)))
+
+    def table_shape(self, k: int, d: int) -> tuple[int, ...]:
+        """Return (sets of tiles, steps in a row, tiles in a set, threads)."""
+        panels = -(-d // (4 * self.width * self.steps))
+        return -(-k // (8 * self.tiles)), panels * self.steps, self.tiles, WARP
+
+
+def tilings(k: int, d: int) -> list[Tiling]:
+    """Return the screens to run, each on the rows that the one before doubts."""
+    return [Tiling.of(k, d, width) for width in (COARSE, FINE)[d <= 32 :]]
 
 
 @inline
-def row_at(listed: Array, place: int) -> Any:
-    """Return a row from a list; an empty list stands for all rows."""
+def _row_at(listed: Array, place: int) -> Any:
     return listed[np.uint32(place)] if listed.size else np.uint32(place)
 
 
 @inline
-def split(first: Any, second: Any, capability: int) -> Any:
+def encode(values: Array, width: int, capability: int) -> Any:
+    """Return a thread's columns of a step as two pairs of float16.
+
+    For the fine screen, the second pair is the remainder of the first.
+    """
+    pairs = _split(values[0], values[1], capability)
+    if width == FINE:
+        return pairs
+    return pairs[0], _split(values[2], values[3], capability)[0]
+
+
+@inline
+def _split(first: Any, second: Any, capability: int) -> Any:
     if capability < 80:
         return split_sm75((first, second))
     return split_sm80((first, second))
@@ -71,42 +108,55 @@ def split(first: Any, second: Any, capability: int) -> Any:
 
 @inline
 def _load_panel(rows: Any, panel: int, halves: Array, squares: Array) -> None:
-    """Split some steps of a quad's rows into `halves`, and add up their `squares`."""
-    x, indices, offsets, scale, d, capability = rows
-    steps, pair = len(halves), cuda.local.array(2, np.float32)
+    """Encode a panel of a quad's rows into `halves`, and add up their `squares`."""
+    x, indices, offsets, scale, d, run, width, capability = rows
+    steps, values = len(halves), cuda.local.array(COARSE, np.float32)
+    entries, shifts = cuda.local.array(4, x.dtype), cuda.local.array(4, x.dtype)
     for step in range(steps):
+        first = width * (4 * (panel * steps + step) + (lane() & 3))
         for r in range(4):
             square = squares[r] if panel or step else _ZERO
-            for side in range(2):
-                column = np.uint32(8 * (panel * steps + step) + 2 * (lane() & 3) + side)
-                pair[side] = 0
-                if d % (8 * steps) == 0 or column < d:
-                    pair[side] = x[indices[r], column] * scale + offsets[column]
-                square += pair[side] * pair[side]
-            high, low = split(pair[0], pair[1], capability)
-            halves[step, r // 2, r % 2], halves[step, r // 2, r % 2 + 2] = high, low
-            squares[r] = square
+            for start in range(0, width, run):
+                for side in range(run):
+                    entries[side] = shifts[side] = 0
+                if d % (4 * width * steps) == 0 or first + start < d:
+                    read(x, np.int64(indices[r]) * d + first + start, run, entries)
+                    read(offsets, first + start, run, shifts)
+                for side in range(run):
+                    values[start + side] = entries[side] * scale + shifts[side]
+                    square += values[start + side] * values[start + side]
+            strip, squares[r] = halves[step, r // 2], square
+            strip[r % 2], strip[r % 2 + 2] = encode(values, width, capability)
 
 
 @inline
 def _multiply(
-    halves: Array, factors: Array, first: int, scores: Array, capability: int
+    halves: Array,
+    factors: Array,
+    start: int,
+    scores: Array,
+    width: int,
+    capability: int,
 ) -> None:
-    """Add the products of a panel of rows, and `factors` from `first` on, to `scores`."""
+    """Add the products of a panel of rows and a set of tiles to `scores`.
+
+    A fine centre has its remainder first, so that it meets the rounded row.
+    """
     tiles = len(scores)
     for step in range(len(halves)):
         for tile in range(tiles):
-            center = factors[
-                np.uint64(first + lane()) + np.uint64((step * tiles + tile) * WARP)
-            ]
+            both = factors[start + np.uint64((step * tiles + tile) * WARP + lane())]
+            a, b = np.uint32(both), np.uint32(both >> np.uint64(32))
             for strip in range(2):
-                s, h = scores[tile, strip], halves[step, strip]
-                operands = s[0], s[1], s[2], s[3], h[0], h[1], h[2], h[3], center
-                s[0], s[1], s[2], s[3] = (
-                    multiply_sm75(operands)
-                    if capability < 80
-                    else multiply_sm80(operands)
-                )
+                out, h = scores[tile, strip], halves[step, strip]
+                s = out[0], out[1], out[2], out[3]
+                if capability < 80:
+                    s = multiply_8(multiply_8(s + (h[0], h[1], a)) + (h[2], h[3], b))
+                else:
+                    s = multiply_16(s + (h[0], h[1], h[2], h[3], a, b))
+                if width == FINE:
+                    s = multiply_8(s + (h[0], h[1], b))
+                out[0], out[1], out[2], out[3] = s
 
 
 @inline
@@ -147,7 +197,7 @@ def _positions_within(by_position: Array, limit: Any) -> Any:
 
 
 @inline
-def _bound(square: Any, d: Any, sizes: Array) -> tuple[Any, Any]:
+def _bound(square: Any, d: Any, sizes: Array, width: int) -> tuple[Any, Any]:
     """Bound the error of a row's scores, and its distance to centres that are too far.
 
     The bound leaves out such centres, which cannot come near the best by rounding.
@@ -157,6 +207,8 @@ def _bound(square: Any, d: Any, sizes: Array) -> tuple[Any, Any]:
     reach = min(longest, _FOUR * length + _TWO * shortest)
     # Tensor cores may cut off each of 3 d products at the last bit of the sum.
     error = _FOUR * (d + _FOUR) * _EPSILON * reach * (reach + _TWO * length)
+    if width == COARSE:
+        error += _COARSE_ROUNDING * reach * length
     # Below 2**-14, float16 has a fixed spacing.
     spacing = rough_root((d,)) * _EPSILON
     error += spacing * (reach + length + _FOUR * spacing) + _DIRECT_ROUNDING * square
@@ -176,24 +228,25 @@ def _margin(best: Any, second: Any, square: Any, d: Any, error: Any, far: Any) -
 def screen(
     x: Array,
     offsets: Array,
-    factors: Array,
     norms: Array,
     sizes: Array,
+    factors: Array,
     listed: Array,
-    counts: Array,
-    fresh: Array,
     doubtful: Array,
+    counts: Array,
+    labels: Array,
     margins: Array,
     d: Fixed,
+    run: Fixed,
+    width: Fixed,
     steps: Fixed,
     tiles: Fixed,
     capability: Fixed,
 ) -> None:
-    """Write the labels of ``counts[0]`` `listed` rows to `fresh`, in the list's order.
+    """Label the first ``counts[0]`` `listed` rows; all rows, if the list is empty.
 
-    The ``counts[1]`` doubtful places go to `doubtful`, and get a bit mask of the
-    positions in doubt instead of a label. `margins`, unless it is empty, is by row,
-    and in the frame's scale.
+    The ``counts[1]`` rows in `doubtful` get a margin of 0; the fine screen gives them
+    a bit mask of the positions in doubt, instead of a label. `margins` may be empty.
     """
     indices = cuda.local.array(4, np.uint32)
     halves = cuda.local.array((steps, 2, 4), np.uint32)
@@ -204,32 +257,30 @@ def screen(
     second = cuda.local.array(4, np.float32)
     best_group = cuda.local.array(4, np.int32)
 
-    quad, member, panels = lane() >> 2, lane() & 3, (d + 8 * steps - 1) // (8 * steps)
+    quad, member, panels = lane() >> 2, lane() & 3, (d - 1) // (4 * width * steps) + 1
+    groups = factors.size // (4 * steps * panels * WARP)
     count = np.int64(counts[0]) if listed.size else x.shape[0]
-    rows = x, indices, offsets, sizes[SCALE], d, capability
+    rows = x, indices, offsets, sizes[SCALE], d, run, width, capability
     for first in span(warp_index() * WARP, count, warp_count() * WARP):
         for r in range(4):
-            indices[r] = row_at(listed, min(first + 8 * r + quad, count - 1))
+            indices[r] = _row_at(listed, min(first + 8 * r + quad, count - 1))
             best[r], second[r], best_group[r] = _INFINITY, _INFINITY, 0
             for position in range(8):
                 by_position[r, position] = _INFINITY
         if panels == 1:
             _load_panel(rows, 0, halves, squares)
 
-        for group in span(0, norms.size // GROUP, tiles // 4):
-            own = np.uint64(group * GROUP + 8 * member)
+        for group in span(0, groups, tiles // 4):
             for tile in range(tiles):
-                for side in range(2):
-                    norm = norms[
-                        own + np.uint64(tile // 4 * GROUP + tile % 4 * 2 + side)
-                    ]
-                    for strip in range(2):
-                        scores[tile, strip, side] = scores[tile, strip, side + 2] = norm
+                own = (group + tile // 4) * GROUP + 8 * member + 2 * (tile % 4)
+                for strip in range(2):
+                    out = scores[tile, strip]
+                    out[0], out[1] = out[2], out[3] = read_2(norms, own)
             for panel in span(0, panels, 1):
                 if panels > 1:
                     _load_panel(rows, panel, halves, squares)
-                start = (4 * group * panels + panel * tiles) * steps * WARP
-                _multiply(halves, factors, start, scores, capability)
+                start = np.uint64((4 * group * panels + panel * tiles) * steps * WARP)
+                _multiply(halves, factors, start, scores, width, capability)
             for part in range(tiles // 4):
                 for r in range(4):
                     least = _INFINITY
@@ -250,17 +301,18 @@ def screen(
         rank3 = _rank(by_position[3], second[3], best_group[3], squares[3])
         even, odd = _trade(rank0, rank2, 2), _trade(rank1, rank3, 2)
         lowest, rival, label, square = _trade(even, odd, 1)
-        error, far = _bound(square, np.float32(d), sizes)
+        error, far = _bound(square, np.float32(d), sizes, width)
         limit, place = lowest + _TWO * error, first + 8 * member + quad
         is_doubtful = not rival > limit
-        if any_lane(is_doubtful):
+        if width == FINE and any_lane(is_doubtful):
             mask = _positions_within(by_position, limit)
             label = mask if is_doubtful else label
         if place < count:
-            fresh[np.uint32(place)] = label
+            row = _row_at(listed, place)
+            labels[row] = label
             if is_doubtful:
-                doubtful[np.uint32(cuda.atomic.add(counts, 1, 1))] = place
+                doubtful[np.uint32(cuda.atomic.add(counts, 1, 1))] = row
             if margins.size:
                 margin = _margin(lowest, rival, square, np.float32(d), error, far)
                 margin = min(margin * np.float32(sizes[MARGIN_UNIT]), _LARGEST_MARGIN)
-                margins[row_at(listed, place)] = _ZERO if is_doubtful else margin
+                margins[row] = _ZERO if is_doubtful else margin

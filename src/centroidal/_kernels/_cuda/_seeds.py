@@ -16,6 +16,7 @@ from ._warp import (
     WARP,
     any_lane,
     lane,
+    read,
     share_of_distance,
     team_for,
     team_sum,
@@ -58,6 +59,7 @@ def try_seeds(
     gains: Array,
     count: Fixed,
     d: Fixed,
+    run: Fixed,
     team: Fixed,
 ) -> None:
     """Write how much each seed would lower each tile's potential, and mark the rows.
@@ -70,6 +72,8 @@ def try_seeds(
     current = cuda.local.array(_ROWS, np.float64)
     rough = cuda.local.array((_ROWS, count), x.dtype)
     gain = cuda.local.array(count, np.float64)
+    entries = cuda.local.array((_ROWS, 4), x.dtype)
+    columns = cuda.local.array(4, x.dtype)
     n, member, teams = len(x), lane() % team, WARP // team
     allowance = real(1 + (d + 8) * 2.0**-22)
     for index in span(warp_index(), gains.shape[1], warp_count()):
@@ -82,11 +86,15 @@ def try_seeds(
                 current[r] = distances[rows[r]]
                 for seed in range(count):
                     rough[r, seed] = 0
-            for column in span(member, d, team):
+            for start in span(member * run, d, team * run):
                 for r in range(_ROWS):
-                    for seed in range(count):
-                        gap = x[rows[r], column] - seeds[seed, column]
-                        rough[r, seed] += gap * gap
+                    read(x, np.int64(rows[r]) * d + start, run, entries[r])
+                for seed in range(count):
+                    read(seeds, seed * d + start, run, columns)
+                    for r in range(_ROWS):
+                        for side in range(run):
+                            gap = entries[r, side] - columns[side]
+                            rough[r, seed] += gap * gap
             for r in range(_ROWS):
                 bound, suspects = real(current[r]) * allowance + real(2.0**-120), 0
                 for seed in range(count):

@@ -15,13 +15,13 @@ import numpy as np
 from ..._arrays import Array
 from .._exact import quotient, two_sum
 from ._compile import THREADS, Fixed, inline
-from ._hardware import cuda, fused_multiply_add, rounded_product, span
-from ._screen import row_at
+from ._hardware import cuda, fused_multiply_add, read_1, rounded_product, span
 from ._warp import (
     WARP,
     exchange,
     lane,
     share_of_distance,
+    team_for,
     team_max,
     team_min,
     team_sum,
@@ -65,126 +65,154 @@ def _cut(value: float, grid: Array, level: int) -> Any:
 
 
 @inline
-def _add(tables: Any, row: int, cluster: int, place: int, part: float) -> None:
+def _add(tables: Any, cluster: int, place: int, part: float) -> None:
     """Add to the block's own table if that holds the place, which is much faster."""
-    change, own, held, copies = tables
-    cluster, k = np.uint32(cluster), change.shape[0]
-    if place < held:
-        copy = np.int64(row) & (copies - 1)
-        cuda.atomic.add(own, np.uint32((copy * k + cluster) * held + place), part)
+    change, width, own, copy, held = tables
+    if np.int32(place) < held:
+        cuda.atomic.add(own, np.uint32(copy + cluster * held + place), part)
     else:
-        cuda.atomic.add(change, (cluster, np.uint32(place)), part)
-
-
-@inline
-def _move_value(
-    tables: Any, move: Any, place: int, d: int, value: float, error: float, grid: Array
-) -> None:
-    row, old, new = move
-    for level in span(0, grid.shape[1], 1):
-        part, value = _cut(value, grid, level)
-        if error != 0:
-            extra, error = _cut(error, grid, level)
-            part += extra
-        if part != 0:
-            _add(tables, row, new, place + level * d, part)
-            if old >= 0:
-                _add(tables, row, old, place + level * d, -part)
-        if value == 0 and error == 0:
-            return
+        cuda.atomic.add(change, np.uint32(cluster * width + place), part)
 
 
 def own_table(k: int, width: int) -> tuple[int, int]:
     """Return how many places of each cluster a block holds, and in how many copies."""
     held = min(width, _OWN_ENTRIES // k)
-    return held, min(
-        1 << (_OWN_ENTRIES // max(k * held, k)).bit_length() >> 1, WARP
-    ) or 1
+    return held, min(_OWN_ENTRIES // (k * held), WARP) if held else 1
+
+
+def team_for_moves(d: int) -> int:
+    """Return enough threads for a row that neighbouring sums are added to together."""
+    return max(team_for(2 * d), min(team_for(8 * d), 4))
 
 
 def accumulate(
     x: Array,
     weights: Array,
-    listed: Array,
-    counts: Array,
-    fresh: Array,
     labels: Array,
+    counted: Array,
     sum_grid: Array,
     weight_grid: Array,
     change: Array,
+    k: int,
     held: int,
     copies: int,
+    is_first: int,
     d: Fixed,
+    team: Fixed,
+    parts: Fixed,
+    weighted: Fixed,
 ) -> None:
-    """Move `listed` rows from their `labels` to their `fresh` ones.
+    """Move each row from its cluster in `counted` to that in `labels`.
 
-    With an empty list, all rows join from nowhere. `weights` is empty if all are 1.
-    A grid is a row of units over a row of their inverses.
+    At first, all rows join from nowhere. A grid is a row of units over a row of their
+    inverses; `sum_grid` has at least `parts`, which are cut without a loop.
     """
     own = cuda.shared.array(_OWN_ENTRIES, np.float64)
     moves = cuda.shared.array((3, _MOST_MOVES), np.int32)
     tally = cuda.shared.array(1, np.int32)
-    seen = cuda.local.array((3, _AT_ONCE), np.int32)
+    seen = cuda.local.array((2, _AT_ONCE), np.int32)
     values = cuda.local.array(_AT_ONCE, x.dtype)
-    thread, threads, k = cuda.threadIdx.x, cuda.blockDim.x, change.shape[1]
-    count = np.int64(counts[0]) if listed.size else x.shape[0]
-    shared = change[np.uint32(cuda.blockIdx.x) % np.uint32(len(change))]
-    tables, weight_parts = (shared, own, held, copies), weight_grid.shape[1]
+    thread, threads, n = cuda.threadIdx.x, cuda.blockDim.x, labels.size
+    weight_parts = weight_grid.shape[1] if weighted else 1
+    width = d * sum_grid.shape[1] + 2 * weight_parts
+    table = change[_entry(cuda.blockIdx.x, len(change))[1]]
+    copy = np.int32(_entry(thread // team, copies)[1] * k * held)
+    tables = table, np.int32(width), own, copy, np.int32(held)
+    units = (
+        sum_grid[0, 0],
+        sum_grid[0, parts - 1],
+        sum_grid[1, 0],
+        sum_grid[1, parts - 1],
+    )
     for index in span(thread, copies * k * held, threads):
         own[index] = 0.0
     stretch = _AT_ONCE * threads
-    for first in span(cuda.blockIdx.x * stretch, count, cuda.gridDim.x * stretch):
+    for first in span(cuda.blockIdx.x * stretch, n, cuda.gridDim.x * stretch):
         if thread == 0:
             tally[0] = 0
         for i in range(_AT_ONCE):
-            place = np.uint32(min(first + i * threads + thread, count - 1))
-            row = row_at(listed, place)
-            seen[0, i], seen[2, i] = row, fresh[place]
-            seen[1, i] = labels[row] if listed.size else -1
+            row = np.uint32(min(first + i * threads + thread, n - 1))
+            seen[0, i], seen[1, i] = -1 if is_first else counted[row], labels[row]
         cuda.syncthreads()
         for i in range(_AT_ONCE):
-            if first + i * threads + thread < count and seen[1, i] != seen[2, i]:
+            row = np.uint32(first + i * threads + thread)
+            if row < n and seen[0, i] != seen[1, i]:
                 slot = np.uint32(cuda.atomic.add(tally, 0, 1))
-                for field in range(3):
-                    moves[field, slot] = seen[field, i]
+                moves[0, slot], moves[1, slot], moves[2, slot] = (
+                    row,
+                    seen[0, i],
+                    seen[1, i],
+                )
+                counted[row] = seen[1, i]
         cuda.syncthreads()
-        for index in span(thread, tally[0], threads):
-            row, old, new = np.uint32(moves[0, index]), moves[1, index], moves[2, index]
-            labels[row], weight = new, weights[row] if weights.size else 1.0
-            for level in span(0, weight_parts, 1):
-                part, weight = _cut(weight, weight_grid, level)
-                if part != 0:
-                    _add(tables, row, new, level, part)
-                    if old >= 0:
-                        _add(tables, row, old, weight_parts + level, part)
-        entries = tally[0] * d
-        for start in span(thread, entries, stretch):
-            for i in range(_AT_ONCE):
-                slot, column = _entry(min(start + i * threads, entries - 1), d)
-                values[i] = x[np.uint32(moves[0, slot]), column]
-            for i in range(_AT_ONCE):
-                if start + i * threads < entries:
-                    slot, column = _entry(start + i * threads, d)
-                    row, value, error = (
-                        np.uint32(moves[0, slot]),
-                        np.float64(values[i]),
-                        0.0,
-                    )
-                    if weights.size:
-                        product = rounded_product((value, weights[row]))
-                        error = fused_multiply_add((value, weights[row], -product))
-                        value = product
-                    move = row, moves[1, slot], moves[2, slot]
-                    place = 2 * weight_parts + np.int64(column)
-                    _move_value(tables, move, place, d, value, error, sum_grid)
+        for index in span(thread // team, tally[0], threads // team):
+            slot = np.uint32(index)
+            row, old, new = np.uint32(moves[0, slot]), moves[1, slot], moves[2, slot]
+            weight = weights[row] if weighted else 1.0
+            for start in span(thread % team, d, _AT_ONCE * team):
+                for i in range(_AT_ONCE):
+                    if i * team < d:
+                        (values[i],) = read_1(
+                            x, np.int64(row) * d + min(start + i * team, d - 1)
+                        )
+                for i in range(_AT_ONCE):
+                    if i * team < d and start + i * team < d:
+                        value, error = np.float64(values[i]), 0.0
+                        if weighted:
+                            product = rounded_product((value, weight))
+                            error = fused_multiply_add((value, weight, -product))
+                            value = product
+                        place = 2 * weight_parts + start + i * team
+                        for level in range(parts):
+                            part = math.trunc(value * units[2 + level]) * units[level]
+                            value -= part
+                            _move(tables, old, new, place + level * d, part)
+                        if value != 0:
+                            _move_rest(
+                                tables, old, new, place, d, value, sum_grid, parts
+                            )
+                        if weighted and error != 0:
+                            _move_rest(tables, old, new, place, d, error, sum_grid, 0)
+            for level in span(0, weight_parts if thread % team == 0 else 0, 1):
+                part = weight
+                if weighted:
+                    part, weight = _cut(weight, weight_grid, level)
+                _add(tables, new, level, part)
+                if old >= 0:
+                    _add(tables, old, weight_parts + level, part)
         cuda.syncthreads()
     cuda.syncthreads()
     for index in span(thread, k * held, threads):
         part = 0.0
-        for copy in span(0, copies, 1):
-            part += own[copy * k * held + index]
+        for other in span(0, copies, 1):
+            part += own[np.uint32(other * k * held + index)]
         if part != 0:
-            cuda.atomic.add(shared, _entry(index, held), part)
+            cluster, column = _entry(index, held)
+            cuda.atomic.add(table, np.uint32(cluster * width + column), part)
+
+
+@inline
+def _move(tables: Any, old: int, new: int, place: int, part: float) -> None:
+    if part != 0:
+        _add(tables, new, place, part)
+        if old >= 0:
+            _add(tables, old, place, -part)
+
+
+@inline
+def _move_rest(
+    tables: Any,
+    old: int,
+    new: int,
+    place: int,
+    d: int,
+    value: float,
+    grid: Array,
+    first: int,
+) -> None:
+    for level in span(first, grid.shape[1], 1):
+        part, value = _cut(value, grid, level)
+        _move(tables, old, new, place + level * d, part)
 
 
 def add_copies(copies: Array, total: Array) -> None:

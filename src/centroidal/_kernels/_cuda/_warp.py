@@ -10,10 +10,21 @@ import numpy as np
 
 from ..._arrays import Array
 from ._compile import inline
-from ._hardware import cuda, rounded_product, span
+from ._hardware import cuda, read_1, read_2, read_4, rounded_product, span
 
 WARP = 32
 EVERY_LANE = 0xFFFFFFFF
+
+
+@inline
+def read(array: Array, index: int, run: int, out: Array) -> None:
+    """Read a `run` of 1, 2 or 4 entries, from a flat index that is a multiple of it."""
+    if run == 4:
+        out[0], out[1], out[2], out[3] = read_4(array, index)
+    elif run == 2:
+        out[0], out[1] = read_2(array, index)
+    else:
+        (out[0],) = read_1(array, index)
 
 
 @inline
