@@ -165,7 +165,7 @@ HOST_CUPY = SimpleNamespace(
     empty=poisoned,
     empty_pinned=poisoned,
     zeros=np.zeros,
-    asarray=np.array,
+    ndarray=SimpleNamespace(set=np.copyto),
     asnumpy=to_host,
     cuda=SimpleNamespace(Device=lambda index: nullcontext()),
 )

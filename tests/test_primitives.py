@@ -108,6 +108,13 @@ def test_later_steps_follow_the_centres(backend, rng, n, weighted):
         assert_exact(assignment, held, centers, weights)
 
 
+def test_sums_that_overflow_32_bits(backend, rng):
+    x, held = backend.pair(rng.uniform(0.9, 1, (1100, 1)) * [1, -1], "float32")
+    assignment = Assignment(load(backend, x, 1))
+    assignment.step(held[:1])
+    assert_exact(assignment, held, held[:1])
+
+
 def test_blocks_are_merged(backend, rng, monkeypatch):
     x, held = backend.pair(rng.normal(size=(70, 3)))
     kernels = type(load(backend, x, 3).kernels)

@@ -170,12 +170,13 @@ class Rows:
             extents = [self.kernels.extent(part[:, None]) for part in weights]
             # A weighted value is summed as up to four exact products.
             finest_weight, n_terms = min(e[1] for e in extents) * 2.0**-53, 4 * self.n
+        bits = self.kernels.part_bits
         return Frame(
             self.n,
             np.minimum(np.maximum(origin, -limit), limit).astype(self.dtype),
             2.0 ** min(max(exponent, -most), most),
-            summation_grid(self.largest, finest * finest_weight, n_terms),
-            summation_grid(1.0, finest_weight, self.n),
+            summation_grid(self.largest, finest * finest_weight, n_terms, bits),
+            summation_grid(1.0, finest_weight, self.n, bits),
             spare_bytes,
         )
 

@@ -40,12 +40,13 @@ class Totals(NamedTuple):
         return total + error
 
 
-def summation_grid(largest: float, finest: float, n_terms: int) -> Host:
+def summation_grid(largest: float, finest: float, n_terms: int, bits: int = 52) -> Host:
     """Return falling units in which `n_terms` values can be added and removed.
 
     No value may exceed `largest` in size, or have a bit below that of `finest`.
+    No part has more than `bits`.
     """
-    width = 52 - n_terms.bit_length()
+    width = min(52 - n_terms.bit_length(), bits)
     top = math.frexp(largest)[1]
     bottom = math.frexp(max(finest, 2.0**_FINEST_EXPONENT))[1] - 1
     exponents = range(top - width, min(bottom, top - 1) - width, -width)

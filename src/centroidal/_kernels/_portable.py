@@ -49,6 +49,8 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
 
     threaded: ClassVar[bool] = False
     """Whether blocks gain from running on several threads."""
+    part_bits: ClassVar[int] = 52
+    """The most bits that they allow in one part of an exact sum."""
     grows_seeds: ClassVar[bool] = False
     """Whether they have `grow`, which saves a device its waits for the host."""
 

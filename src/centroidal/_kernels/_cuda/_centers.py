@@ -15,14 +15,13 @@ from ._screen import (
     FINE,
     GROUP,
     LARGEST_DRIFT,
-    LONGEST,
     MARGIN_UNIT,
     SCALE,
-    SHORTEST,
     Tiling,
+    center_error,
     encode,
 )
-from ._warp import WARP, lane, team_max, team_min, team_sum, warp_count, warp_index
+from ._warp import WARP, lane, team_max, team_sum, warp_count, warp_index
 
 _LONGEST_EXPONENT = 14
 """Scaled centres are shorter than this power of two, so twice them is a float16."""
@@ -36,10 +35,13 @@ class Layout:
     def __init__(self, device: Device, frame: Frame) -> None:
         self.frame = frame
         self.origin = device.upload(frame.origin)
+        # Only weights of 1 fit in one part, and they are best counted in ones.
+        weights = frame.weight_grid if len(frame.weight_grid) > 1 else np.ones(1)
         self.grids = [
             device.upload(np.array([grid, 1 / grid]))
-            for grid in (frame.sum_grid, frame.weight_grid)
+            for grid in (frame.sum_grid, weights)
         ]
+        """For sums and for weights: a row of units over a row of their inverses."""
 
 
 class CudaCenters(NamedTuple):
@@ -55,10 +57,11 @@ class Table(NamedTuple):
     offsets: Array
     """(d,): minus the scaled origin."""
     norms: Array
-    """The scaled centres' squared lengths; infinity for padding."""
+    """The scaled centres' squared lengths, less their errors; infinity for padding."""
+    lengths: Array
     sizes: Array
     columns: Array
-    """(d, 32, groups): the centres as they came, by position and group."""
+    """(d, 32, groups): the centres in float64, by position and group."""
     drifts: Array
     """(k,): a bound on how far each centre has moved, in the frame's scale."""
     counts: Array
@@ -66,6 +69,7 @@ class Table(NamedTuple):
     coarse: Array
     """-2 times the scaled centres, encoded for a `Tiling`; empty if it is not used."""
     fine: Array
+    measures: Array
 
 
 def measure_centers(
@@ -119,26 +123,26 @@ def pack_centers(
     centers: Array,
     origin: Array,
     frame_scale: float,
-    measures: Array,
     offsets: Array,
     norms: Array,
+    lengths: Array,
     sizes: Array,
     columns: Array,
     drifts: Array,
     counts: Array,
     coarse: Array,
     fine: Array,
+    measures: Array,
     capability: Fixed,
 ) -> None:
     """Fill a `Table`, from the `measures` of the centres."""
     k, d = centers.shape
-    least, most, total, largest_drift = math.inf, 0.0, 0.0, 0.0
+    most = total = largest_drift = 0.0
     for center in span(lane(), k, WARP):
         length = math.sqrt(measures[0, center])
-        least, most, total = min(least, length), max(most, length), total + length
+        most, total = max(most, length), total + length
         largest_drift = max(largest_drift, measures[1, center])
-    least, most = team_min(least, WARP), team_max(most, WARP)
-    largest_drift = team_max(largest_drift, WARP)
+    most, largest_drift = team_max(most, WARP), team_max(largest_drift, WARP)
     size = max(most, _ROOM_FOR_ROWS * team_sum(total, WARP) / k, 2.0**-1000)
     # Rows are scaled in their own type, and their squares must not underflow.
     limit = 120 if origin.itemsize == 4 else 400
@@ -146,14 +150,16 @@ def pack_centers(
     scale = math.ldexp(1.0, exponent)
     if cuda.grid(1) == 0:
         sizes[SCALE] = scale if exponent >= -limit else math.inf  # All are doubtful.
-        sizes[SHORTEST], sizes[LONGEST] = least * scale, most * scale
         sizes[MARGIN_UNIT], sizes[LARGEST_DRIFT] = frame_scale / scale, largest_drift
         counts[0] = counts[1] = counts[2] = 0
     for column in span(cuda.grid(1), d, cuda.gridsize(1)):
         offsets[column] = -scale * origin[column]
     for center in span(cuda.grid(1), norms.size, cuda.gridsize(1)):
-        norms[center] = measures[0, center] * scale * scale if center < k else math.inf
+        norms[center], lengths[center] = math.inf, 0
         if center < k:
+            square = measures[0, center] * scale * scale
+            lengths[center] = math.sqrt(square)
+            norms[center] = square - center_error(lengths[center], d)
             drifts[center] = measures[1, center]
     for index in span(cuda.grid(1), k * d, cuda.gridsize(1)):
         center, column = index // d, index % d
@@ -162,26 +168,29 @@ def pack_centers(
     _pack(centers, origin, scale, fine, FINE, capability)
 
 
-def make_table(
-    device: Device, centers: CudaCenters, before: CudaCenters, tilings: list[Tiling]
-) -> Table:
-    (k, d), values, layout = centers.values.shape, centers.values, centers.layout
-    measures = device.empty((2, k), np.float64)
-    frame = layout.origin, layout.frame.scale
-    device.launch(measure_centers, k * WARP, values, before.values, *frame, measures)
+def new_table(device: Device, centers: CudaCenters, tilings: list[Tiling]) -> Table:
+    (k, d), real = centers.values.shape, centers.layout.origin.dtype
     shapes = {tiling.width: tiling.table_shape(k, d) for tiling in tilings}
-    table = Table(
-        device.empty(d, layout.origin.dtype),
-        device.empty(-(-k // (4 * GROUP)) * 4 * GROUP, np.float32),
-        device.empty(5, layout.origin.dtype),
-        device.empty((d, GROUP, -(-k // GROUP)), values.dtype),
-        device.empty(k, np.float32),
-        device.empty(3, np.int32),
-        device.empty(shapes.get(COARSE, (0, 0, 0, 0)), np.uint64),
-        device.empty(shapes[FINE], np.uint64),
+    padded = -(-k // (4 * GROUP)) * 4 * GROUP
+    return Table(
+        offsets=device.empty(d, real),
+        norms=device.empty(padded, np.float32),
+        lengths=device.empty(padded, np.float32),
+        sizes=device.empty(3, real),
+        columns=device.empty((d, GROUP, -(-k // GROUP)), np.float64),
+        drifts=device.empty(k, np.float32),
+        counts=device.empty(3, np.int32),
+        coarse=device.empty(shapes.get(COARSE, (0, 0, 0, 0)), np.uint64),
+        fine=device.empty(shapes[FINE], np.uint64),
+        measures=device.empty((2, k), np.float64),
     )
+
+
+def fill_table(
+    device: Device, table: Table, centers: CudaCenters, before: CudaCenters
+) -> None:
+    values, frame = centers.values, (centers.layout.origin, centers.layout.frame.scale)
+    inputs = values, before.values, *frame
+    device.launch(measure_centers, len(values) * WARP, *inputs, table.measures)
     threads = min(table.fine.size, 2**15)  # Each warp reads all the measures.
-    device.launch(
-        pack_centers, threads, values, *frame, measures, *table, device.capability
-    )
-    return table
+    device.launch(pack_centers, threads, values, *frame, *table, device.capability)

@@ -66,7 +66,10 @@ class Device:
     def upload(self, values: Host) -> Array:
         """Queue a copy to the device."""
         with self._current:
-            return cupy.asarray(values, order="C")
+            array = cupy.empty(values.shape, values.dtype)
+            # `asarray` would take several times as long, to pin a buffer.
+            cupy.ndarray.set(array, np.ascontiguousarray(values))
+        return array
 
     def upload_all(self, *vectors: Host) -> list[Array]:
         """Queue one copy for several float64 vectors."""

@@ -14,6 +14,7 @@ LOW, HIGH, TIED, GAP_COUNT, FIRST_GAP = range(5)
 """The entries of what `narrow` finds; each gap takes two."""
 MOST_GAPS = 512
 
+_OWN_COUNTS = 4096
 _DOUBT = 2.0**-30
 """Far above rounding, so that what is skipped never depends on it."""
 
@@ -83,7 +84,6 @@ def narrow(
     x: Array,
     labels: Array,
     speeds: Array,
-    margins: Array,
     origin: Array,
     centers: Array,
     direction: Array,
@@ -92,27 +92,18 @@ def narrow(
     allowed: Array,
     found: Array,
     resolution: float,
-    fastest: float,
-    scale: float,
     batch: Fixed,
 ) -> None:
     """Move the outer ends in `found` inwards, and list gaps that cut into `allowed`.
 
     `along` is each centre's offset from `origin` along the direction. `centers` and
     `allowed` are flat. If the count of gaps passes `MOST_GAPS`, some are missing.
-    Unless `margins` is empty, a row is skipped if the motion cannot use up its own;
-    they are in units of ``1 / scale``, and no centre's speed is above `fastest`.
     """
     distances = cuda.local.array(batch, np.float64)
     (n, d), k = x.shape, along.size
     low, high = allowed[0], allowed[allowed.size - 1]
-    farthest = max(-low, high)
     for index in span(cuda.grid(1), n, cuda.gridsize(1)):
         row = np.uint32(index)
-        if margins.size:
-            reach = 2 * farthest * (abs(speeds[row]) + fastest) + 4 * resolution
-            if margins[row] > reach * scale * (1 + _DOUBT):
-                continue
         own, own_distance, offset = np.uint32(labels[row]), 0.0, 0.0
         for column in span(0, d, 1):
             value = np.float64(x[row, column])
@@ -148,3 +139,27 @@ def narrow(
     if lane() == 0:
         cuda.atomic.max(found, LOW, low)
         cuda.atomic.min(found, HIGH, high)
+
+
+def tally(labels: Array, groups: Array, n_groups: int, table: Array) -> None:
+    """Count rows by label and group in a flat `table`; its start in shared memory."""
+    own = cuda.shared.array(_OWN_COUNTS, np.int32)
+    held = min(table.size, _OWN_COUNTS)
+    for index in span(cuda.threadIdx.x, held, cuda.blockDim.x):
+        own[index] = 0
+    cuda.syncthreads()
+    for row in span(cuda.grid(1), labels.size, cuda.gridsize(1)):
+        entry = np.uint32(labels[np.uint32(row)] * n_groups + groups[np.uint32(row)])
+        if entry < held:
+            cuda.atomic.add(own, entry, 1)
+        else:
+            cuda.atomic.add(table, entry, 1)
+    cuda.syncthreads()
+    for index in span(cuda.threadIdx.x, held, cuda.blockDim.x):
+        if own[index]:
+            cuda.atomic.add(table, index, own[index])
+
+
+def rescale(margins: Array, unit: float, out: Array) -> None:
+    for row in span(cuda.grid(1), out.size, cuda.gridsize(1)):
+        out[np.uint32(row)] = np.float64(margins[np.uint32(row)]) * unit

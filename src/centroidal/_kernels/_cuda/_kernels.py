@@ -11,10 +11,10 @@ from .._intervals import remove
 from .._portable import Clusters, PortableKernels
 from .._seeds import SEED_TIE
 from .._types import Block, Frame, Motion, Narrowed
-from . import _intervals, _seeds, _sums
+from . import _intervals, _kernel_means, _measures, _seeds, _sums
 from ._centers import CudaCenters, Layout
 from ._device import Device
-from ._labels import Proofs, label
+from ._labels import Labeller
 from ._seeds import Seeder
 from ._warp import WARP, team_for
 
@@ -25,7 +25,7 @@ _REDUCING_THREADS = 2**18
 
 
 class Cache(NamedTuple):
-    proofs: Proofs
+    labeller: Labeller
     counted: Array
     """The cluster in whose totals each row is."""
 
@@ -33,7 +33,8 @@ class Cache(NamedTuple):
 class CudaKernels(PortableKernels):
     """Fused kernels, for CuPy and JAX blocks on an NVIDIA GPU."""
 
-    grows_seeds = True
+    grows_seeds = keeps_margins = True
+    part_bits = _sums.PART_BITS
     _layout: Layout | None = None
 
     def __init__(self, backend: Backend, device: Device) -> None:
@@ -60,7 +61,7 @@ class CudaKernels(PortableKernels):
 
     def extent(self, x: Array) -> tuple[float, float]:
         values = self.device.borrow(x).reshape(-1)
-        largest, smallest = self._by_warp(_sums.extent, values.size, values)
+        largest, smallest = self._by_warp(_measures.extent, values.size, values)
         return float(largest.max()), float(smallest.min())
 
     def prepare(self, frame: Frame, centers: Host) -> CudaCenters:
@@ -70,32 +71,34 @@ class CudaKernels(PortableKernels):
 
     def nearest(self, block: Block, centers: CudaCenters) -> Array:
         device, x = self.device, self.device.borrow(block.x)
-        labels = device.empty(len(x), np.int32)
-        label(device, x, Proofs(labels, device.empty(0, np.float32), centers), None)
-        return device.give(labels)
+        return device.give(Labeller(device, x, centers, reused=False).labels)
 
     def step(
         self, block: Block, centers: CudaCenters, cache: Cache | None
     ) -> tuple[Any, Cache]:
         device, (x, weights) = self.device, self._data(block)
         (n, d), k, grids = x.shape, len(centers.host), centers.layout.grids
+        is_first = cache is None
         if cache is None:
-            labels, counted = device.empty(n, np.int32), device.empty(n, np.int32)
-            proofs = Proofs(labels, device.empty(n, np.float32), centers)
+            labeller = Labeller(device, x, centers, reused=True)
+            cache = Cache(labeller, device.empty(n, np.int32))
         else:
-            proofs, counted = cache.proofs._replace(centers=centers), cache.counted
-        label(device, x, proofs, cache.proofs.centers if cache else None)
+            cache.labeller.follow(x, centers)
 
-        parts = grids[0].shape[1]
-        width = d * parts + 2 * grids[1].shape[1]
+        width = d * grids[0].shape[1] + 2 * grids[1].shape[1]
         copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 16, -(-n // 64))
         change = device.zeros((copies, k, width), np.float64)
-        inputs = x, weights, proofs.labels, counted, *grids, change.reshape(copies, -1)
-        plan = k, *_sums.own_table(k, width), int(cache is None)
-        shape = d, _sums.team_for_moves(d), min(parts, 2), block.weights is not None
-        threads = min(-(-n // 4), device.resident(5))
-        device.launch(_sums.accumulate, threads, *inputs, *plan, *shape)
-        return change, Cache(proofs, counted)
+        inputs = x, weights, cache.labeller.labels, cache.counted, *grids
+        table = change.reshape(copies, -1), k, *_sums.own_table(k, width)
+        threads = min(n, device.resident(6))
+        shape = (
+            d,
+            _sums.team_for_moves(d),
+            _sums.depth_for(n / threads),
+            weights.size > 0,
+        )
+        device.launch(_sums.accumulate, threads, *inputs, *table, int(is_first), *shape)
+        return change, cache
 
     def merge(self, change: Any, other: Any) -> Any:
         total = change[0].reshape(-1)
@@ -118,18 +121,18 @@ class CudaKernels(PortableKernels):
         )
 
     def labels(self, cache: Cache) -> Array:
-        return self.device.give(cache.proofs.labels)
+        return self.device.give(cache.labeller.labels)
 
     def distances(self, block: Block, centers: CudaCenters, labels: Array) -> Array:
         device, (n, d) = self.device, block.x.shape
         inputs = device.borrow(block.x), centers.values, device.borrow(labels)
         out, team = device.empty(n, np.float64), team_for(d)
-        device.launch(_sums.distances, n * team, *inputs, out, team)
+        device.launch(_measures.distances, n * team, *inputs, out, team)
         return device.give(out)
 
     def total(self, block: Block, values: Array) -> tuple[float, float]:
         inputs = self.device.borrow(values), self._weights(block)
-        sums, errors = self._by_warp(_sums.total, len(values), *inputs)
+        sums, errors = self._by_warp(_measures.total, len(values), *inputs)
         terms = sums.tolist()
         high = math.fsum(terms)
         return high, math.fsum([*terms, -high, errors.sum()])
@@ -210,6 +213,34 @@ class CudaKernels(PortableKernels):
                 return device.read(rounds[:index])
         return device.read(rounds)
 
+    def kernel_sums(self, rows: Array, weights: Array, points: Array) -> Array:
+        device, (groups, m, _), p = self.device, rows.shape, len(points)
+        out = device.zeros((groups, p), np.float64)
+        length = min(max(groups * m * p // device.resident(16), 16), 256)
+        inputs = [device.borrow(array) for array in (rows, weights, points)]
+        tasks = groups * -(-m // length) * p
+        device.launch(_kernel_means.kernel_sums, tasks, *inputs, length, out)
+        return device.give(out)
+
+    def tally(
+        self, block: Block, labels: Array, groups: Array, k: int, n_groups: int
+    ) -> Host:
+        device, table = self.device, self.device.zeros(k * n_groups, np.int32)
+        inputs = device.borrow(labels), device.borrow(groups), n_groups
+        threads = min(len(labels) // 8, device.resident(8))
+        device.launch(_intervals.tally, threads, *inputs, table)
+        return device.read(table).reshape(k, n_groups).astype(np.int64)
+
+    def margins(self, block: Block, labels: Array, centers: Any, cache: Any) -> Array:
+        device, n = self.device, len(labels)
+        if cache is None:
+            labeller = Labeller(device, device.borrow(block.x), centers, reused=True)
+        else:
+            labeller = cache.labeller
+        out, unit = device.empty(n, np.float64), 1 / centers.layout.frame.scale
+        device.launch(_intervals.rescale, n // 4, labeller.margins, unit, out)
+        return device.give(out)
+
     def narrow(
         self,
         block: Block,
@@ -218,23 +249,13 @@ class CudaKernels(PortableKernels):
         centers: Any,
         motion: Motion,
         allowed: Host,
-        cache: Cache | None = None,
     ) -> Narrowed:
         device, values = self.device, centers.host.astype(np.float64)
         origin = centers.layout.frame.origin.astype(np.float64)
         along = np.sum((values - origin) * motion.direction, axis=1)
         fixed = origin, values.ravel(), motion.direction, along, motion.center_speeds
         rows = [device.borrow(array) for array in (block.x, labels, speeds)]
-        rows.append(
-            device.empty(0, np.float32) if cache is None else cache.proofs.margins
-        )
-        fastest, scale = np.abs(motion.center_speeds).max(), centers.layout.frame.scale
-        options = (
-            float(motion.resolution),
-            float(fastest),
-            scale,
-            _intervals.batch_for(len(values)),
-        )
+        options = float(motion.resolution), _intervals.batch_for(len(values))
         tied, count = False, math.inf
         # Gaps that have been removed are not listed again.
         while count > _intervals.MOST_GAPS and len(allowed):

@@ -5,12 +5,11 @@ own. While the centres' drift has not used it up, the row is skipped (Hamerly, 2
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ..._arrays import Array
-from ._centers import CudaCenters, make_table
+from ._centers import CudaCenters, fill_table, new_table
 from ._compile import THREADS
 from ._device import Device
 from ._hardware import cuda, rounded_product, span
@@ -20,15 +19,6 @@ from ._warp import WARP, lane, team_min, warp_count, warp_index
 _ROWS_PER_THREAD = 8
 _LISTED_PER_BLOCK = _ROWS_PER_THREAD * THREADS
 _ROUND_DOWN = np.float32(1 - 2.0**-22)
-
-
-class Proofs(NamedTuple):
-    """A block's labels for some centres, and how safe each is."""
-
-    labels: Array
-    margins: Array
-    """In the frame's scale. Empty if the labels will not be updated."""
-    centers: CudaCenters
 
 
 def list_stale(
@@ -88,9 +78,7 @@ def settle(
             if center < k:
                 total = 0.0
                 for column in span(0, x.shape[1], 1):
-                    gap = np.float64(x[row, column]) - np.float64(
-                        columns[column, position, group]
-                    )
+                    gap = np.float64(x[row, column]) - columns[column, position, group]
                     total += rounded_product((gap, gap))
                 if total < best or (total == best and center < label):
                     best, label = total, center
@@ -100,24 +88,43 @@ def settle(
             labels[row] = label
 
 
-def label(device: Device, x: Array, proofs: Proofs, before: CudaCenters | None) -> None:
-    """Fill `proofs`; or update them, if they hold for the centres `before`."""
-    (n, d), (labels, margins, centers) = x.shape, proofs
-    screens = tilings(len(centers.host), d)
-    table = make_table(device, centers, before or centers, screens)
-    listed, counts = device.empty(n if before else 0, np.uint32), table.counts
-    if before:
-        rows = labels, margins, table.drifts, table.sizes, listed, counts
-        device.launch(list_stale, -(-n // _ROWS_PER_THREAD), *rows)
-    inputs = x, table.offsets, table.norms, table.sizes
-    for tiling in screens:
-        factors = (table.coarse if tiling.width == COARSE else table.fine).reshape(-1)
-        doubtful = device.empty(n, np.uint32)
-        rows = listed, doubtful, counts, labels, margins
-        shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
-        device.launch(screen, n, *inputs, factors, *rows, *shape)
-        listed, counts = doubtful, counts[1:]
-    rows = listed, counts, labels
-    device.launch(
-        settle, min(n * WARP, 2**18), x, table.columns, len(centers.host), *rows
-    )
+class Labeller:
+    """A block's labels, and the margins that let them follow the centres."""
+
+    def __init__(
+        self, device: Device, x: Array, centers: CudaCenters, *, reused: bool
+    ) -> None:
+        self._device, self._centers = device, centers
+        self._tilings = tilings(*centers.values.shape)
+        self._table = new_table(device, centers, self._tilings)
+        self.labels = device.empty(len(x), np.int32)
+        self.margins = device.empty(len(x) if reused else 0, np.float32)
+        """In the frame's scale."""
+        fill_table(device, self._table, centers, centers)
+        self._label(x, device.empty(0, np.uint32))
+
+    def follow(self, x: Array, centers: CudaCenters) -> None:
+        device, table = self._device, self._table
+        fill_table(device, table, centers, self._centers)
+        self._centers, listed = centers, device.empty(len(x), np.uint32)
+        rows = self.labels, self.margins, table.drifts, table.sizes, listed
+        device.launch(list_stale, -(-len(x) // _ROWS_PER_THREAD), *rows, table.counts)
+        self._label(x, listed)
+
+    def _label(self, x: Array, listed: Array) -> None:
+        device, table, counts, (n, d) = (
+            self._device,
+            self._table,
+            self._table.counts,
+            x.shape,
+        )
+        inputs = x, table.offsets, table.norms, table.lengths, table.sizes
+        for tiling in self._tilings:
+            factors = table.coarse if tiling.width == COARSE else table.fine
+            doubtful = device.empty(n, np.uint32)
+            rows = listed, doubtful, counts, self.labels, self.margins
+            shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
+            device.launch(screen, n, *inputs, factors.reshape(-1), *rows, *shape)
+            listed, counts = doubtful, counts[1:]
+        rows = len(self._centers.host), listed, counts, self.labels
+        device.launch(settle, min(n * WARP, 2**18), x, table.columns, *rows)

@@ -1,8 +1,9 @@
 """Screen all centres on the tensor cores.
 
 Rows y and centres c are shifted to the origin and scaled, and float16 products give
-the *score* ``|c|**2 - 2 y.c``. A row whose best score has no rival within the
-rounding bound is labelled; any other is *doubtful*. The coarse screen rounds each
+the *score* ``|c|**2 - 2 y.c``. Each score is lowered by a bound on its own error.
+A row whose best score is then below all others, even when raised by that bound, is
+labelled; any other is *doubtful*. The coarse screen rounds each
 number to float16. The fine one also keeps a float16 remainder, and with three
 products comes near to float32.
 
@@ -14,6 +15,7 @@ four threads shares four of them. In a *step*, each of them takes two columns, o
 four if the screen is coarse. Of a *tile* of 8 centres, each gets the scores of two.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,14 +46,12 @@ from ._warp import (
 GROUP = 32
 FINE, COARSE = 2, 4
 """The columns that a thread takes in a step."""
-SCALE, SHORTEST, LONGEST, MARGIN_UNIT, LARGEST_DRIFT = range(5)
+SCALE, MARGIN_UNIT, LARGEST_DRIFT = range(3)
 """The entries of `sizes`, which `_centers` fills."""
 
-_ZERO, _TWO, _THREE, _FOUR, _INFINITY = (np.float32(v) for v in (0, 2, 3, 4, np.inf))
+_ZERO, _TWO, _INFINITY = np.float32(0), np.float32(2), np.float32(np.inf)
 _LARGEST_MARGIN = np.float32(2.0**100)
 _SHRINK, _GROW = np.float32(1 - 2.0**-20), np.float32(1 + 2.0**-20)
-_COARSE_ROUNDING = np.float32(2.0**-9 + 2.0**-18)
-_EPSILON, _DIRECT_ROUNDING = np.float32(2.0**-23), np.float32(2.0**-34)
 
 
 class Tiling(NamedTuple):
@@ -69,7 +69,9 @@ class Tiling(NamedTuple):
         if (steps := -(-d // (4 * width))) <= 8:
             return cls(width, steps, 4)
         # Wider rows are read again for each set of tiles.
-        return cls(width, *((4, 4) if k <= 32 else (2, 8) if k <= 64 else (1, 16)))
+        if k <= 32:
+            return cls(width, 4, 4)
+        return cls(width, 2, 8) if k <= 64 or width == COARSE else cls(width, 1, 16)
 
     def table_shape(self, k: int, d: int) -> tuple[int, ...]:
         """Return (sets of tiles, steps in a row, tiles in a set, threads)."""
@@ -79,7 +81,7 @@ class Tiling(NamedTuple):
 
 def tilings(k: int, d: int) -> list[Tiling]:
     """Return the screens to run, each on the rows that the one before doubts."""
-    return [Tiling.of(k, d, width) for width in (COARSE, FINE)[d <= 32 :]]
+    return [Tiling.of(k, d, width) for width in (COARSE, FINE)[d <= 24 :]]
 
 
 @inline
@@ -197,38 +199,66 @@ def _positions_within(by_position: Array, limit: Any) -> Any:
 
 
 @inline
-def _bound(square: Any, d: Any, sizes: Array, width: int) -> tuple[Any, Any]:
-    """Bound the error of a row's scores, and its distance to centres that are too far.
-
-    The bound leaves out such centres, which cannot come near the best by rounding.
-    """
-    shortest, longest = np.float32(sizes[SHORTEST]), np.float32(sizes[LONGEST])
-    length = rough_root((square,))
-    reach = min(longest, _FOUR * length + _TWO * shortest)
-    # Tensor cores may cut off each of 3 d products at the last bit of the sum.
-    error = _FOUR * (d + _FOUR) * _EPSILON * reach * (reach + _TWO * length)
-    if width == COARSE:
-        error += _COARSE_ROUNDING * reach * length
-    # Below 2**-14, float16 has a fixed spacing.
-    spacing = rough_root((d,)) * _EPSILON
-    error += spacing * (reach + length + _FOUR * spacing) + _DIRECT_ROUNDING * square
-    far = _THREE * length + _TWO * shortest if reach < longest else _INFINITY
-    return error, far
+def center_error(length: Any, d: int) -> Any:
+    """Bound the part of a score's error that depends on its centre alone."""
+    return (np.float32(_sum_rounding(d)) * length + np.float32(_spacing(d))) * length
 
 
 @inline
-def _margin(best: Any, second: Any, square: Any, d: Any, error: Any, far: Any) -> Any:
-    """Return how much farther any other centre is than the best, at the least."""
-    error += (d + np.float32(16)) * _EPSILON * square
-    lower = rough_root((max(_ZERO, second + square - error),))
-    upper = rough_root((max(_ZERO, best + square + error),))
-    return min(lower, far * np.float32(0.99)) * _SHRINK - upper * _GROW
+def _slope(square: Any, d: int, width: int) -> Any:
+    """Bound the part of a row's errors that is in proportion to a centre's length."""
+    rounding = 2 * _sum_rounding(d) + (2.0**-9 + 2.0**-18 if width == COARSE else 0)
+    return np.float32(rounding) * rough_root((square,))
+
+
+@inline
+def _row_error(square: Any, d: int) -> Any:
+    """Bound the rest, with the rounding of the direct distances that define labels."""
+    spacing = np.float32(_spacing(d))
+    return spacing * (rough_root((square,)) + spacing) + np.float32(2.0**-34) * square
+
+
+@inline
+def _sum_rounding(d: int) -> float:
+    # Tensor cores may cut off each of 3 d products at the last bit of their sum.
+    return (4 * d + 16) * 2.0**-23
+
+
+@inline
+def _spacing(d: int) -> float:
+    # Below 2**-14, float16 has a fixed spacing.
+    return math.sqrt(d) * 2.0**-23
+
+
+@inline
+def _find_slopes(squares: Array, slopes: Array, d: int, width: int) -> None:
+    for r in range(4):
+        slopes[r] = _slope(team_sum(squares[r], 4), d, width)
+
+
+@inline
+def _lower(scores: Array, lengths: Array, first: int, slopes: Array) -> None:
+    """Lower the scores of a set of tiles, whose centres are from `first` on."""
+    for tile in range(len(scores)):
+        pair = read_2(lengths, first + tile // 4 * GROUP + 2 * (tile % 4))
+        for r in range(4):
+            for side in range(2):
+                scores[tile, r // 2, 2 * (r % 2) + side] -= slopes[r] * pair[side]
+
+
+@inline
+def _margin(upper: Any, lower: Any, square: Any, d: int) -> Any:
+    """Return the least difference in distance that bounds on two scores allow."""
+    error = np.float32((d + 16) * 2.0**-23) * square
+    far = rough_root((max(_ZERO, lower + square - error),))
+    return far * _SHRINK - rough_root((max(_ZERO, upper + square + error),)) * _GROW
 
 
 def screen(
     x: Array,
     offsets: Array,
     norms: Array,
+    lengths: Array,
     sizes: Array,
     factors: Array,
     listed: Array,
@@ -253,6 +283,7 @@ def screen(
     scores = cuda.local.array((tiles, 2, 4), np.float32)
     by_position = cuda.local.array((4, 8), np.float32)
     squares = cuda.local.array(4, np.float32)
+    slopes = cuda.local.array(4, np.float32)
     best = cuda.local.array(4, np.float32)
     second = cuda.local.array(4, np.float32)
     best_group = cuda.local.array(4, np.int32)
@@ -269,18 +300,25 @@ def screen(
                 by_position[r, position] = _INFINITY
         if panels == 1:
             _load_panel(rows, 0, halves, squares)
+            _find_slopes(squares, slopes, d, width)
 
         for group in span(0, groups, tiles // 4):
+            own = group * GROUP + 8 * member
             for tile in range(tiles):
-                own = (group + tile // 4) * GROUP + 8 * member + 2 * (tile % 4)
+                pair = read_2(norms, own + tile // 4 * GROUP + 2 * (tile % 4))
                 for strip in range(2):
                     out = scores[tile, strip]
-                    out[0], out[1] = out[2], out[3] = read_2(norms, own)
+                    out[0], out[1] = out[2], out[3] = pair
+            if panels == 1:  # Here it takes the place of copying the norms.
+                _lower(scores, lengths, own, slopes)
             for panel in span(0, panels, 1):
                 if panels > 1:
                     _load_panel(rows, panel, halves, squares)
                 start = np.uint64((4 * group * panels + panel * tiles) * steps * WARP)
                 _multiply(halves, factors, start, scores, width, capability)
+            if panels > 1:
+                _find_slopes(squares, slopes, d, width)
+                _lower(scores, lengths, own, slopes)
             for part in range(tiles // 4):
                 for r in range(4):
                     least = _INFINITY
@@ -301,8 +339,9 @@ def screen(
         rank3 = _rank(by_position[3], second[3], best_group[3], squares[3])
         even, odd = _trade(rank0, rank2, 2), _trade(rank1, rank3, 2)
         lowest, rival, label, square = _trade(even, odd, 1)
-        error, far = _bound(square, np.float32(d), sizes, width)
-        limit, place = lowest + _TWO * error, first + 8 * member + quad
+        length, error = lengths[np.uint32(label)], _row_error(square, d)
+        own_error = center_error(length, d) + _slope(square, d, width) * length
+        limit, place = lowest + _TWO * (own_error + error), first + 8 * member + quad
         is_doubtful = not rival > limit
         if width == FINE and any_lane(is_doubtful):
             mask = _positions_within(by_position, limit)
@@ -313,6 +352,6 @@ def screen(
             if is_doubtful:
                 doubtful[np.uint32(cuda.atomic.add(counts, 1, 1))] = row
             if margins.size:
-                margin = _margin(lowest, rival, square, np.float32(d), error, far)
+                margin = _margin(limit - error, rival - error, square, d)
                 margin = min(margin * np.float32(sizes[MARGIN_UNIT]), _LARGEST_MARGIN)
                 margins[row] = _ZERO if is_doubtful else margin

@@ -1,10 +1,11 @@
-"""Exact totals, means and distances; `_exact` explains the method.
+"""Exact totals and means; `_exact` explains the method.
 
-No addition rounds, so atomic additions give the same bits in any order.
+No addition rounds, so atomic additions give the same bits in any order. Here a part
+is short enough to be an int32 count of its unit, which shared memory adds natively.
 
-A *change* has several copies, so that few threads meet at one address. Each holds,
-for each cluster: the parts of the weight that joined, of the weight that left, and
-of each column's sum.
+A *change* has several copies, so that few threads meet at one address. Each holds
+a *record* for each cluster: the parts of the weight that joined, of the weight that
+left, and of each column's sum.
 """
 
 import math
@@ -18,71 +19,72 @@ from ._compile import THREADS, Fixed, inline
 from ._hardware import cuda, fused_multiply_add, read_1, rounded_product, span
 from ._warp import (
     WARP,
-    exchange,
-    lane,
-    share_of_distance,
     team_for,
-    team_max,
-    team_min,
-    team_sum,
-    warp_count,
-    warp_index,
 )
 
-_OWN_ENTRIES = 4096
+PART_BITS = 28
+_OWN_ENTRIES = 8192
 _AT_ONCE = 4
-"""Reads that a thread starts before it waits for one."""
-_MOST_MOVES = _AT_ONCE * THREADS
-
-
-@inline
-def _entry(index: int, width: int) -> Any:
-    """Divide with a remainder, in 32 bits."""
-    quotient = np.uint32(np.uint32(index) // np.uint32(width))
-    return quotient, np.uint32(index - np.int64(quotient) * width)
-
-
-def extent(values: Array, out: Array) -> None:
-    """Write each warp's largest and smallest nonzero size; infinity for a NaN."""
-    infinity = values.dtype.type(math.inf)
-    largest, smallest = values.dtype.type(0), infinity
-    stride = cuda.gridsize(1)
-    for index in span(cuda.grid(1), values.size, 8 * stride):
-        for ahead in range(8):
-            value = values[np.uint64(min(index + ahead * stride, values.size - 1))]
-            size = min(infinity, abs(value))
-            largest = max(largest, size)
-            smallest = min(smallest, size) if size > 0 else smallest
-    largest, smallest = team_max(largest, WARP), team_min(smallest, WARP)
-    if lane() == 0:
-        out[0, warp_index()], out[1, warp_index()] = largest, smallest
-
-
-@inline
-def _cut(value: float, grid: Array, level: int) -> Any:
-    part = math.trunc(value * grid[1, level]) * grid[0, level]
-    return part, value - part
-
-
-@inline
-def _add(tables: Any, cluster: int, place: int, part: float) -> None:
-    """Add to the block's own table if that holds the place, which is much faster."""
-    change, width, own, copy, held = tables
-    if np.int32(place) < held:
-        cuda.atomic.add(own, np.uint32(copy + cluster * held + place), part)
-    else:
-        cuda.atomic.add(change, np.uint32(cluster * width + place), part)
+"""Reads of a row that a thread starts before it waits for one."""
+_MOST_DEPTH = 16
+_MOST_MOVES = _MOST_DEPTH * THREADS
 
 
 def own_table(k: int, width: int) -> tuple[int, int]:
-    """Return how many places of each cluster a block holds, and in how many copies."""
+    """Return how much of each record a block holds itself, and in how many copies."""
     held = min(width, _OWN_ENTRIES // k)
     return held, min(_OWN_ENTRIES // (k * held), WARP) if held else 1
+
+
+def depth_for(rows_per_thread: float) -> int:
+    return _MOST_DEPTH if rows_per_thread > 48 else 4 if rows_per_thread > 12 else 1
 
 
 def team_for_moves(d: int) -> int:
     """Return enough threads for a row that neighbouring sums are added to together."""
     return max(team_for(2 * d), min(team_for(8 * d), 4))
+
+
+@inline
+def _divide(index: int, width: int) -> Any:
+    """Divide with a remainder, in 32 bits."""
+    whole = np.uint32(np.uint32(index) // np.uint32(width))
+    return whole, np.uint32(index - np.int64(whole) * width)
+
+
+@inline
+def _add(tables: Any, cluster: int, place: int, count: Any, unit: float) -> None:
+    """Add to the block's own table if that holds the place, which is much faster."""
+    change, width, own, copy, held = tables
+    if np.int32(place) < held:
+        before = cuda.atomic.add(own, np.uint32(copy + cluster * held + place), count)
+        after = np.int64(before) + np.int64(count)
+        count = after - np.int64(np.int32(after))  # What overflow has lost.
+        if count == 0:
+            return
+    cuda.atomic.add(change, np.uint32(cluster * width + place), count * unit)
+
+
+@inline
+def _move(tables: Any, move: Any, value: float, unit: float, inverse: float) -> float:
+    """Move the part of `value` in one unit between two records; return the rest."""
+    (old, new, leaves, joins, sign), count = move, np.int32(value * inverse)
+    if count:
+        _add(tables, new, joins, count, unit)
+        if old >= 0:
+            _add(tables, old, leaves, np.int32(sign * count), unit)
+    return value - count * unit
+
+
+@inline
+def _move_parts(
+    tables: Any, move: Any, value: float, grid: Array, level: int, stride: int
+) -> None:
+    old, new, leaves, joins, sign = move
+    while value != 0 and level < grid.shape[1]:
+        part = old, new, leaves + level * stride, joins + level * stride, sign
+        units = grid[0, np.uint32(level)], grid[1, np.uint32(level)]
+        value, level = _move(tables, part, value, units[0], units[1]), level + 1
 
 
 def accumulate(
@@ -99,120 +101,85 @@ def accumulate(
     is_first: int,
     d: Fixed,
     team: Fixed,
-    parts: Fixed,
+    depth: Fixed,
     weighted: Fixed,
 ) -> None:
     """Move each row from its cluster in `counted` to that in `labels`.
 
-    At first, all rows join from nowhere. A grid is a row of units over a row of their
-    inverses; `sum_grid` has at least `parts`, which are cut without a loop.
+    At first, all rows join from nowhere. A block lists the moves among `depth` rows
+    for each thread; then a `team` takes each move.
     """
-    own = cuda.shared.array(_OWN_ENTRIES, np.float64)
-    moves = cuda.shared.array((3, _MOST_MOVES), np.int32)
+    own = cuda.shared.array(_OWN_ENTRIES, np.int32)
+    moves = cuda.shared.array(_MOST_MOVES, np.uint16)
     tally = cuda.shared.array(1, np.int32)
-    seen = cuda.local.array((2, _AT_ONCE), np.int32)
     values = cuda.local.array(_AT_ONCE, x.dtype)
     thread, threads, n = cuda.threadIdx.x, cuda.blockDim.x, labels.size
-    weight_parts = weight_grid.shape[1] if weighted else 1
+    weight_parts, top = weight_grid.shape[1], (sum_grid[0, 0], sum_grid[1, 0])
     width = d * sum_grid.shape[1] + 2 * weight_parts
-    table = change[_entry(cuda.blockIdx.x, len(change))[1]]
-    copy = np.int32(_entry(thread // team, copies)[1] * k * held)
+    table = change[_divide(cuda.blockIdx.x, len(change))[1]]
+    copy = np.int32(_divide(thread // team, copies)[1] * k * held)
     tables = table, np.int32(width), own, copy, np.int32(held)
-    units = (
-        sum_grid[0, 0],
-        sum_grid[0, parts - 1],
-        sum_grid[1, 0],
-        sum_grid[1, parts - 1],
-    )
     for index in span(thread, copies * k * held, threads):
-        own[index] = 0.0
-    stretch = _AT_ONCE * threads
+        own[index] = 0
+    stretch = depth * threads
     for first in span(cuda.blockIdx.x * stretch, n, cuda.gridDim.x * stretch):
         if thread == 0:
             tally[0] = 0
-        for i in range(_AT_ONCE):
+        changed = 0
+        for i in range(depth):
             row = np.uint32(min(first + i * threads + thread, n - 1))
-            seen[0, i], seen[1, i] = -1 if is_first else counted[row], labels[row]
+            changed |= np.int64(counted[row] != labels[row]) << i
         cuda.syncthreads()
-        for i in range(_AT_ONCE):
-            row = np.uint32(first + i * threads + thread)
-            if row < n and seen[0, i] != seen[1, i]:
-                slot = np.uint32(cuda.atomic.add(tally, 0, 1))
-                moves[0, slot], moves[1, slot], moves[2, slot] = (
-                    row,
-                    seen[0, i],
-                    seen[1, i],
-                )
-                counted[row] = seen[1, i]
+        for i in span(0, depth if changed or is_first else 0, 1):
+            offset = i * threads + thread
+            if (is_first or changed >> i & 1) and first + offset < n:
+                moves[np.uint32(cuda.atomic.add(tally, 0, 1))] = offset
         cuda.syncthreads()
-        for index in span(thread // team, tally[0], threads // team):
-            slot = np.uint32(index)
-            row, old, new = np.uint32(moves[0, slot]), moves[1, slot], moves[2, slot]
+        count = tally[0]
+        for index in span(thread // team, count, threads // team):
+            row = np.uint32(first + np.int64(moves[np.uint32(index)]))
+            old, new = np.int32(-1) if is_first else counted[row], labels[row]
             weight = weights[row] if weighted else 1.0
             for start in span(thread % team, d, _AT_ONCE * team):
                 for i in range(_AT_ONCE):
                     if i * team < d:
-                        (values[i],) = read_1(
-                            x, np.int64(row) * d + min(start + i * team, d - 1)
-                        )
+                        column = min(start + i * team, d - 1)
+                        (values[i],) = read_1(x, np.int64(row) * d + column)
                 for i in range(_AT_ONCE):
-                    if i * team < d and start + i * team < d:
-                        value, error = np.float64(values[i]), 0.0
+                    if i * team < d and (
+                        d % (_AT_ONCE * team) == 0 or start + i * team < d
+                    ):
+                        place = 2 * weight_parts + start + i * team
+                        move, value = (
+                            (old, new, place, place, -1),
+                            np.float64(values[i]),
+                        )
                         if weighted:
                             product = rounded_product((value, weight))
                             error = fused_multiply_add((value, weight, -product))
+                            _move_parts(tables, move, error, sum_grid, 0, d)
                             value = product
-                        place = 2 * weight_parts + start + i * team
-                        for level in range(parts):
-                            part = math.trunc(value * units[2 + level]) * units[level]
-                            value -= part
-                            _move(tables, old, new, place + level * d, part)
-                        if value != 0:
-                            _move_rest(
-                                tables, old, new, place, d, value, sum_grid, parts
-                            )
-                        if weighted and error != 0:
-                            _move_rest(tables, old, new, place, d, error, sum_grid, 0)
-            for level in span(0, weight_parts if thread % team == 0 else 0, 1):
-                part = weight
-                if weighted:
-                    part, weight = _cut(weight, weight_grid, level)
-                _add(tables, new, level, part)
-                if old >= 0:
-                    _add(tables, old, weight_parts + level, part)
+                        value = _move(tables, move, value, top[0], top[1])
+                        _move_parts(tables, move, value, sum_grid, 1, d)
+            if thread % team == 0:
+                move = old, new, weight_parts, 0, 1
+                _move_parts(tables, move, weight, weight_grid, 0, 1)
         cuda.syncthreads()
+        for index in span(thread, count, threads):
+            row = np.uint32(first + np.int64(moves[np.uint32(index)]))
+            counted[row] = labels[row]
     cuda.syncthreads()
     for index in span(thread, k * held, threads):
-        part = 0.0
+        total = 0
         for other in span(0, copies, 1):
-            part += own[np.uint32(other * k * held + index)]
-        if part != 0:
-            cluster, column = _entry(index, held)
-            cuda.atomic.add(table, np.uint32(cluster * width + column), part)
-
-
-@inline
-def _move(tables: Any, old: int, new: int, place: int, part: float) -> None:
-    if part != 0:
-        _add(tables, new, place, part)
-        if old >= 0:
-            _add(tables, old, place, -part)
-
-
-@inline
-def _move_rest(
-    tables: Any,
-    old: int,
-    new: int,
-    place: int,
-    d: int,
-    value: float,
-    grid: Array,
-    first: int,
-) -> None:
-    for level in span(first, grid.shape[1], 1):
-        part, value = _cut(value, grid, level)
-        _move(tables, old, new, place + level * d, part)
+            total += np.int64(own[np.uint32(other * k * held + index)])
+        if total:
+            cluster, at = _divide(index, held)
+            if at < 2 * weight_parts:
+                unit = weight_grid[0, _divide(at, weight_parts)[1]]
+            else:
+                unit = sum_grid[0, _divide(at - 2 * weight_parts, d)[0]]
+            cuda.atomic.add(table, np.uint32(cluster * width + at), total * unit)
 
 
 def add_copies(copies: Array, total: Array) -> None:
@@ -268,28 +235,3 @@ def report(totals: Array, weight_parts: int, out: Array) -> None:
         out[center, place] = (
             quotient(top, top_error, size, size_error) if size else math.nan
         )
-
-
-def distances(x: Array, centers: Array, labels: Array, out: Array, team: Fixed) -> None:
-    """Write each row's squared float64 distance to its own centre."""
-    member, teams = lane() % team, WARP // team
-    for first in span(warp_index() * teams, out.size, warp_count() * teams):
-        row = np.uint32(min(first + lane() // team, out.size - 1))
-        share = share_of_distance(x, row, centers, np.uint32(labels[row]), member, team)
-        out[row] = team_sum(share, team)
-
-
-def total(values: Array, weights: Array, out: Array) -> None:
-    """Write each warp's weighted sum of `values`, over its rounding error."""
-    high = low = 0.0
-    for row in span(cuda.grid(1), values.size, cuda.gridsize(1)):
-        value = values[np.uint32(row)]
-        if weights.size:
-            value = rounded_product((value, weights[np.uint32(row)]))
-        high, lost = two_sum(high, value)
-        low += lost
-    for level in range(5):
-        high, lost = two_sum(high, exchange(high, 1 << level))
-        low += exchange(low, 1 << level) + lost
-    if lane() == 0:
-        out[0, warp_index()], out[1, warp_index()] = high, low
