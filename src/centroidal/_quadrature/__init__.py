@@ -1,6 +1,15 @@
 """Expectations over a sample, from all of its rows or from a few weighted nodes."""
 
-from ._integrate import IntegrationResult, integrate
+from ._integrate import integrate
+from ._plan import IntegrationPlan, integration_plan
+from ._result import IntegrationResult
 from ._rule import QuadratureRule, quadrature
 
-__all__ = ["IntegrationResult", "QuadratureRule", "integrate", "quadrature"]
+__all__ = [
+    "IntegrationPlan",
+    "IntegrationResult",
+    "QuadratureRule",
+    "integrate",
+    "integration_plan",
+    "quadrature",
+]

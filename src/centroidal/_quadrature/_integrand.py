@@ -1,26 +1,23 @@
 """Call the user's function, and check what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arrays import Array, is_array, to_host
-from .._checks import check_flag
+from .._checks import check_flag, check_integer
 from .._kernels import Backend, backend_of
 
 Integrand: TypeAlias = Callable[[Array], Any]
+Mapper: TypeAlias = Callable[[Integrand, Iterable[Array]], Iterable[Any]]
 
 
-def check_integrand(f: Any, vectorized: Any) -> None:
-    check_flag("vectorized", vectorized)
-    if not callable(f):
-        raise TypeError(f"`f` is a {type(f).__name__}. Pass a function of the rows.")
-
-
-def _as_values(backend: Backend, result: Any) -> Array:
+def as_values(backend: Backend, result: Any) -> Array:
     if isinstance(result, list | tuple) and result and all(map(is_array, result)):
-        return _stack(backend, [_as_values(backend, item) for item in result])
+        return _stack(backend, [as_values(backend, item) for item in result])
     if np.ma.is_masked(result):
         result = np.ma.filled(result * 1.0, np.nan)
     if not is_array(result) or isinstance(result, np.ndarray | np.generic):
@@ -45,8 +42,23 @@ def _stack(backend: Backend, values: list[Array]) -> Array:
     return backend.xp.stack(values)
 
 
+def check_finite_values(
+    values: Array, points: Array, name_row: Callable[[int], str]
+) -> None:
+    backend = backend_of(points)
+    xp = backend.xp
+    inexact = xp.isdtype(values.dtype, ("real floating", "complex floating"))
+    if inexact and not backend.is_traced(values) and not xp.all(xp.isfinite(values)):
+        row = int(xp.nonzero(~xp.isfinite(values))[0][0])
+        kind = "NaN" if xp.any(xp.isnan(values[row, ...])) else "infinity"
+        raise ValueError(
+            f"`f` returned {kind} at {name_row(row)}, {to_host(points[row, :])}. "
+            "Make `f` finite there."
+        )
+
+
 def _on_rows(backend: Backend, f: Integrand, points: Array) -> Array:
-    values, m = _as_values(backend, f(points)), points.shape[0]
+    values, m = as_values(backend, f(points)), points.shape[0]
     if tuple(values.shape[:1]) != (m,):
         raise ValueError(
             f"`f` returned shape {tuple(values.shape)} for points of shape "
@@ -56,34 +68,64 @@ def _on_rows(backend: Backend, f: Integrand, points: Array) -> Array:
     return values
 
 
-def evaluate(
-    f: Integrand, points: Array, vectorized: bool, name_row: Callable[[int], str]
-) -> Array:
-    """Return the finite (m, ...) values of `f` at (m, d) `points`.
+@dataclass(frozen=True)
+class Evaluator:
+    """The user's function, and how to call it."""
 
-    `f` runs under the user's own settings, on a copy that it is free to change.
-    """
-    backend, m = backend_of(points), points.shape[0]
-    xp = backend.xp
-    copy = xp.asarray(points, copy=True)
-    if not vectorized:
-        rows = [_as_values(backend, f(copy[row, :])) for row in range(m)]
-        values = _stack(backend, rows)
-    elif m == points.shape[1] > 1:
-        # On a square array, a function of one row would return the right shape too.
-        parts = copy[:1, :], copy[1:, :]
-        values = xp.concat([_on_rows(backend, f, part) for part in parts])
-    else:
-        values = _on_rows(backend, f, copy)
-    inexact = xp.isdtype(values.dtype, ("real floating", "complex floating"))
-    if inexact and not backend.is_traced(values) and not xp.all(xp.isfinite(values)):
-        row = int(xp.nonzero(~xp.isfinite(values))[0][0])
-        kind = "NaN" if xp.any(xp.isnan(values[row, ...])) else "infinity"
+    f: Integrand
+    vectorized: bool
+    mapper: Mapper = map
+
+    def __call__(self, points: Array, name_row: Callable[[int], str]) -> Array:
+        """Return the finite (m, ...) values of `f` at (m, d) `points`.
+
+        `f` runs under the user's own settings, on a copy that it is free to change.
+        """
+        backend, m = backend_of(points), points.shape[0]
+        xp = backend.xp
+        copy = xp.asarray(points, copy=True)
+        if not self.vectorized:
+            results = self.mapper(self.f, [copy[row, :] for row in range(m)])
+            rows = [as_values(backend, result) for result in results]
+            if len(rows) != m:
+                raise ValueError(
+                    f"`workers` returned {len(rows)} values for {m} rows. Pass a "
+                    "callable that acts like the built-in `map`."
+                )
+            values = _stack(backend, rows)
+        elif m == points.shape[1] > 1:
+            # On a square array, a function of one row would return the right shape too.
+            parts = copy[:1, :], copy[1:, :]
+            values = xp.concat([_on_rows(backend, self.f, part) for part in parts])
+        else:
+            values = _on_rows(backend, self.f, copy)
+        check_finite_values(values, points, name_row)
+        return values
+
+
+@contextmanager
+def evaluator(f: Any, vectorized: Any, workers: Any) -> Iterator[Evaluator]:
+    """Check how `f` is to be called, and keep any processes for it alive."""
+    check_flag("vectorized", vectorized)
+    if not callable(f):
+        raise TypeError(f"`f` is a {type(f).__name__}. Pass a function of the rows.")
+    if workers is None:
+        workers = 1
+    if not callable(workers) and check_integer("workers", workers, low=-1) == 0:
+        raise ValueError("`workers` is 0. Pass a number of processes, -1 or a map.")
+    if workers == 1:
+        yield Evaluator(f, vectorized)
+    elif vectorized:
         raise ValueError(
-            f"`f` returned {kind} at {name_row(row)}, {to_host(points[row, :])}. "
-            "Make `f` finite there."
+            "`workers` maps `f` over single rows. Pass vectorized=False with it."
         )
-    return values
+    elif callable(workers):
+        yield Evaluator(f, vectorized, workers)
+    else:
+        from multiprocessing import Pool
+
+        with Pool(None if workers == -1 else workers) as pool:
+            yield Evaluator(f, vectorized, pool.map)
 
 
 def weighted_sum(xp: Any, weights: Array, values: Array) -> Array:

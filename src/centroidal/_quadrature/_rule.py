@@ -4,10 +4,20 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, as_matrix, namespace
-from .._checks import check_integer, check_rng
-from .._clustering import check_init, check_k, load_rows, run_once
-from ._integrand import Integrand, check_integrand, evaluate, weighted_sum
+from .._arrays import Array, namespace
+from .._blocks import Job, Rows
+from .._checks import check_choice, check_integer, check_rng
+from .._clustering import check_init, run_once
+from ._integrand import Integrand, Mapper, evaluator, weighted_sum
+from ._methods import centroids, exact, free_nodes, rows_as_nodes, stratified_nodes
+from ._pool import KERNEL_PASS, Pool, few_distinct_rows
+from ._sample import name_row, read_sample
+
+MOST_KERNEL_NODES = 2048
+"""The time to choose nodes grows as the cube of their number."""
+
+_FROM_POOL = {"rows": rows_as_nodes, "free": free_nodes, "stratified": stratified_nodes}
+_CENTROID_UPDATES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +28,12 @@ class QuadratureRule:
     ----------
     nodes : array of shape (k, d)
     weights : array of shape (k,)
-        Positive, with sum 1.
+        Non-negative, with sum 1.
     labels : array of shape (n,)
-        The node that stands for each row.
+        Each row's stratum or cluster; for ``"rows"`` and ``"free"``, its nearest
+        node once the columns are rescaled.
     indices : array of shape (k,) or None
-        The rows that are the nodes; None for centroids, which are not rows.
+        The rows that are the nodes; None for ``"free"`` and ``"centroid"``.
     """
 
     nodes: Array
@@ -30,8 +41,16 @@ class QuadratureRule:
     labels: Array
     indices: Array | None = None
 
-    def integrate(self, f: Integrand, *, vectorized: bool = True) -> Array:
+    def integrate(
+        self,
+        f: Integrand,
+        *,
+        vectorized: bool = True,
+        workers: int | Mapper | None = None,
+    ) -> Array:
         """Return the weighted sum of `f` over the nodes.
+
+        It works under ``jax.jit`` and ``jax.grad``, for a rule built outside them.
 
         Parameters
         ----------
@@ -39,14 +58,21 @@ class QuadratureRule:
             Takes the (k, d) nodes and returns shape (k,) or (k, ...).
         vectorized : bool
             If false, `f` takes one node, of shape (d,), at a time.
+        workers : int or map-like callable, optional
+            As for `integrate`.
 
         Returns
         -------
         array of shape () or (...)
         """
-        check_integrand(f, vectorized)
-        values = evaluate(f, self.nodes, vectorized, lambda node: f"node {node}")
+        with evaluator(f, vectorized, workers) as evaluate:
+            values = evaluate(self.nodes, self._name_node)
         return weighted_sum(namespace(self.nodes), self.weights, values)
+
+    def _name_node(self, node: int) -> str:
+        if self.indices is None:
+            return f"node {node}"
+        return f"node {node}, which is {name_row(int(self.indices[node]), None)}"
 
 
 def quadrature(
@@ -61,23 +87,32 @@ def quadrature(
 ) -> QuadratureRule:
     """Compress the rows of `x` to `k` weighted nodes.
 
+    A rule serves any number of functions, but has no error bar; `integrate` has one.
+
     Parameters
     ----------
-    x : array of shape (n, d) or (n,)
+    x : array of shape (n, d), (n,) or (chain, draw, d)
+        Chains are laid end to end, and `labels` and `indices` count along that.
     k : int
-        The number of nodes, at most the number of distinct rows.
-    weights : array of shape (n,), optional
-        Non-negative, such as importance weights.
-    method : {"centroid"}
-        Must be given: the default, ``"rows"``, is not available in this version.
-        The nodes are k-means cluster means, and their weights are the clusters'
-        shares. The rule is exact for linear `f`. For curved `f` it is biased,
-        more so the more columns there are, as means lose the spread in a cluster.
+        The number of nodes; at most 2048 for ``"rows"`` and ``"free"``. If `x` has no
+        more than `k` distinct rows, they are the nodes, and the rule is exact. There
+        may also be fewer nodes if rows differ by a millionth of their spread or less.
+    weights : array of shape (n,) or (chain, draw), optional
+        Non-negative, such as importance weights. A row of weight 0 is never a node.
+    method : {"rows", "free", "stratified", "centroid"}
+        - ``"rows"``: rows of `x`, chosen and weighted to minimise a kernel
+          discrepancy from the sample.
+        - ``"free"``: those nodes, moved to lower it further. They stay within each
+          column's range, but are no longer rows.
+        - ``"stratified"``: a random row of each k-means cluster, weighted by the
+          cluster's share. It is unbiased.
+        - ``"centroid"``: the means of k-means clusters. It is exact for linear `f`
+          and biased for curved `f`. It alone depends on the units of the columns.
     init, rng
         As for `kmeans`.
     max_iter : int, optional
-        The most updates of the centres before the last, which makes the nodes the
-        means of `labels`. By default 300.
+        The most updates of the k-means centres. By default 10, as more would not
+        lower the error; for ``"centroid"`` 300, before the one that makes the nodes.
 
     Returns
     -------
@@ -85,29 +120,48 @@ def quadrature(
 
     Examples
     --------
+    >>> import numpy as np
     >>> import centroidal as ct
-    >>> rule = ct.quadrature([0, 1, 2, 11], 2, method="centroid", init=[0, 3])
-    >>> rule.nodes.ravel(), rule.weights
-    (array([ 1., 11.]), array([0.75, 0.25]))
-    >>> float(rule.integrate(lambda x: 2 * x[:, 0]))
-    7.0
+    >>> x = np.random.default_rng(0).normal(size=(2000, 2))
+    >>> rule = ct.quadrature(x, 32, rng=0)
+    >>> def f(points):
+    ...     return np.exp(points[:, 0] / 2)
+    >>> print(f"{rule.integrate(f):.2f} {f(x).mean():.2f}")
+    1.12 1.12
     """
-    if not (isinstance(method, str) and method == "centroid"):
+    check_choice("method", method, [*_FROM_POOL, "centroid"])
+    k = check_integer("k", k, low=1)
+    if k > MOST_KERNEL_NODES and method in ("rows", "free"):
         raise ValueError(
-            f"`method` is {method!r}, which this version does not have. "
-            'Pass method="centroid".'
+            f'`k` is {k}, but method="{method}" takes at most {MOST_KERNEL_NODES} '
+            'nodes. Pass a smaller k, or method="stratified", which has no limit.'
         )
-    x = as_matrix("x", x)
-    k = check_k(k, x.shape[0])
+    x, weights, _ = read_sample(x, weights)
     start = check_init(init, x, k)
-    max_iter = 300 if max_iter is None else check_integer("max_iter", max_iter, low=0)
+    if max_iter is not None:
+        max_iter = check_integer("max_iter", max_iter, low=0)
     rng = check_rng(rng)
-    rows = load_rows(x, weights, k, start, max_iter)
-    assignment = run_once(rows, k, start, max_iter, 0.0, rng).assignment
-    sizes = assignment.sizes()
-    # Ending on an update keeps the sample's mean, however the loop stopped.
+
+    from_pool = method != "centroid"
+    updates = _CENTROID_UPDATES if max_iter is None else max_iter
+    passes = KERNEL_PASS + 1 if from_pool else min(updates, x.shape[0] ** 0.5) + 12
+    rows = Rows(x, weights, job=Job(min(k, x.shape[0]), passes))
+    if (distinct := few_distinct_rows(rows, k)) is not None:
+        nodes = exact(rows, distinct)
+    elif from_pool:
+        if not start.is_random:
+            init = run_once(rows, k, start, 0, 0.0, rng).last.centers
+        pool = Pool(rows, k, rng)
+        nodes = _FROM_POOL[method](pool, pool.cluster(k, init, max_iter, rng), rng)
+    else:
+        # Ending on an update keeps the sample's mean, however the loop stopped.
+        nodes = centroids(run_once(rows, k, start, updates, 0.0, rng).assignment)
+    indices = nodes.indices if method in ("rows", "stratified") else None
     return QuadratureRule(
-        nodes=rows.export(assignment.means(), rows.device_dtype),
-        weights=rows.export(sizes / math.fsum(sizes), rows.widest_dtype),
-        labels=rows.join_labels(assignment.labels()),
+        nodes=rows.export(nodes.values, rows.device_dtype),
+        weights=rows.export(
+            nodes.weights / math.fsum(nodes.weights), rows.widest_dtype
+        ),
+        labels=nodes.labels,
+        indices=None if indices is None else rows.export(indices, rows.index_dtype),
     )

@@ -1,0 +1,65 @@
+"""The variance of a mean along rows that may be a Markov chain's."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from .._arrays import Host
+
+Order: TypeAlias = Literal["independent", "unknown", "chains"]
+"""What is known about the order of the rows."""
+
+MOST_BATCHES = 1024
+_EVIDENCE = 3
+"""The standard deviations by which a variance must exceed what is expected of it."""
+_MERGED = 4
+_FEWEST_BATCHES = 8
+
+
+def widening(squares: Host, window: Host | int = 1) -> Host:
+    """Return the factor on a variance that is estimated as the sum of (m, q) `squares`.
+
+    With it, two standard errors cover as often as if the variance were known. The
+    degrees of freedom are Satterthwaite's, so they are few if a few terms dominate,
+    and they are shared among a `window` of lags.
+    """
+    shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
+    terms = 1 / np.maximum(np.sum(shares**2, axis=0), 1 / len(shares))
+    freedom = np.maximum((2 * terms + 1) / window, 2)
+    # Fisher's series for the quantile of Student's t that matches a normal 2.
+    factor: Host = (1 + 1.25 / freedom + 1.53 / freedom**2) ** 2
+    return factor
+
+
+def _initial_sequence(sums: Host) -> Host:
+    """Add up autocovariances by Geyer's (1992) initial monotone sequence."""
+    count, squares = len(sums), np.abs(sums) ** 2
+    spectrum = np.abs(np.fft.fft(sums, 2 * count, axis=0)) ** 2
+    lags = np.fft.ifft(spectrum, axis=0)[: count + count % 2].real
+    pairs = np.maximum(np.minimum.accumulate(lags[::2] + lags[1::2]), 0)
+    window = np.clip(4 * np.count_nonzero(pairs, axis=0) - 1, 1, count / 2)
+    total = np.maximum(2 * pairs.sum(axis=0) - lags[0], squares.sum(axis=0))
+    # Taking out the mean lowered each autocovariance by about the variance sought.
+    variance: Host = total / (1 - window / count) * widening(squares, window)
+    return variance
+
+
+def variance_of_total(sums: Host, independent: Host, order: Order) -> Host:
+    """Return the variance of the total of (batches, q) centred `sums`.
+
+    It is that for `independent` rows, or more. Unless the rows are known to be chains,
+    it is raised only on evidence. Ever longer batches are tested, which also finds
+    chains that are interleaved, or that never met.
+    """
+    variance = independent.copy()
+    if order == "chains" and len(sums) > 1:
+        variance = np.maximum(variance, _initial_sequence(sums))
+    while (count := len(sums)) >= _FEWEST_BATCHES:
+        # Wilson and Hilferty's quantile of a chi-square over its degrees of freedom.
+        spread = 2 / (9 * count)
+        critical = (1 - spread + _EVIDENCE * spread**0.5) ** 3
+        raised = np.sum(np.abs(sums) ** 2, axis=0) > critical * variance
+        if raised.any():
+            variance[raised] = _initial_sequence(sums[:, raised])
+        sums = np.add.reduceat(sums, np.arange(0, count, _MERGED))
+    return variance

@@ -1,0 +1,74 @@
+"""Move nodes off the rows, down the gradient of the kernel discrepancy."""
+
+import numpy as np
+
+from .._arrays import Host
+from .._kernels import PortableKernels, backend_of
+from ._discrepancy import Kernel, best_weights
+from ._embedding import Embedding
+
+_STEPS = 60
+
+
+def _sums(
+    primitives: PortableKernels, rows: Host, weights: Host, points: Host
+) -> tuple[Host, Host]:
+    """Return the weighted sum of `gamma` over `rows` at each point, and its gradient."""
+    sums, totals, pulls = np.zeros(len(points)), np.zeros(len(points)), 0.0
+    for some, w in primitives.backend.chunks(4 * len(points), rows, weights):
+        values, slopes = primitives.kernel_slopes(some, points)
+        sums += w @ values
+        totals += w @ slopes
+        pulls += slopes.T @ (w[:, None] * some)
+    return sums, totals[:, None] * points - pulls
+
+
+def discrepancy(
+    kernel: Kernel, embedding: Embedding, sample: Host, z: Host, masses: Host
+) -> tuple[float, Host]:
+    """Return the squared discrepancy, up to a constant, and its gradient.
+
+    `sample` is embedded, and the nodes `z` are standardised. Their weights are the
+    best ones, so the change in those does not enter the gradient.
+    """
+    points = embedding.place(backend_of(z), z)
+    equal = np.full(len(sample), 1 / len(sample))
+    means, attraction = _sums(kernel.primitives, sample, equal, points)
+    w = best_weights(kernel.gram(points), kernel.means(means, masses))
+    own, repulsion = _sums(kernel.primitives, points, w, points)
+    value = (w.sum() - 1) ** 2 + w @ (2 * means - own + kernel.nugget * (w - 2 * masses))
+    return value, embedding.pull_back(z, 2 * w[:, None] * (attraction - repulsion))
+
+
+def descend(kernel: Kernel, embedding: Embedding, values: Host, nodes: Host, masses: Host) -> Host:
+    """Move `nodes` to fit the rows `values`, within the box that holds both."""
+    from scipy.optimize import Bounds, minimize
+
+    host, columns = backend_of(values), embedding.columns
+    both = np.stack([a(b, axis=0) for a in (np.min, np.max) for b in (values, nodes)])
+    box = np.stack([both.min(axis=0), both.max(axis=0)])
+    sample = embedding(host, values.astype(np.float64))
+    start = embedding.standardize(host, nodes.astype(np.float64))
+    limits = np.tile(embedding.standardize(host, box.astype(np.float64)), len(nodes))
+    first, gradient = discrepancy(kernel, embedding, sample, start, masses)
+    # The first step of L-BFGS-B is the gradient itself.
+    scale = 0.1 / max(np.abs(gradient).max(), 1e-100)
+
+    def objective(flat: Host) -> tuple[float, Host]:
+        z = flat.reshape(start.shape)
+        value, gradient = discrepancy(kernel, embedding, sample, z, masses)
+        return (value - first) * scale, gradient.ravel() * scale
+
+    found = minimize(
+        objective,
+        start.ravel(),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(*limits),
+        options={"maxfun": _STEPS, "ftol": 0, "gtol": 0, "maxcor": 20},
+    )
+    moved = nodes.astype(np.float64)
+    moved[:, columns] = (
+        found.x.reshape(start.shape) * embedding.spread + embedding.center
+    )
+    return np.clip(moved, *box).astype(nodes.dtype)

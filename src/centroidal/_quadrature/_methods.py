@@ -1,0 +1,92 @@
+"""The ways to choose nodes and weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Host
+from .._blocks import Assignment, Rows
+from .._blocks._distinct import first_occurrences
+from .._blocks._mapped import MappedRows
+from .._blocks._strata import Strata, draw_from_strata
+from .._clustering import KMeansResult
+from ._descent import descend
+from ._discrepancy import Kernel, best_weights
+from ._exchange import exchange
+from ._pool import Pool, draw_rows, on_host, pool_size
+
+_MOST_CANDIDATES = 2**14
+_ROWS_PER_FREE_NODE = 256
+
+
+class Nodes(NamedTuple):
+    """A rule, on the host but for its labels."""
+
+    values: Host
+    weights: Host
+    """In any unit."""
+    labels: Array
+    indices: Host | None
+
+
+def exact(rows: Rows, indices: Host) -> Nodes:
+    """Make a node of each of the sample's distinct rows, which `indices` lists."""
+    values, assignment = rows.take(indices), Assignment(rows)
+    assignment.step(values)
+    labels = rows.join_labels(assignment.labels())
+    return Nodes(values, assignment.sizes(), labels, indices)
+
+
+def centroids(assignment: Assignment) -> Nodes:
+    labels = assignment.rows.join_labels(assignment.labels())
+    return Nodes(assignment.means(), assignment.sizes(), labels, None)
+
+
+def _choose_rows(
+    pool: Pool, fit: KMeansResult, rng: np.random.Generator
+) -> tuple[Kernel, Host]:
+    """Return the kernel, and the places of the nodes in the pool."""
+    start = pool.central_rows(fit)
+    places = np.append(start, rng.permutation(pool.distinct)[:_MOST_CANDIDATES])
+    places = places[first_occurrences(pool.points[places])[0]]
+    candidates, host = pool.points[places], on_host(pool.points, len(places))
+    kernel = Kernel.suited_to(host.kernels, pool.points[start])
+    gamma = MappedRows(host, lambda _, points: points).kernel_means(candidates)
+    means = kernel.means(gamma, pool.masses[places])
+    return kernel, places[exchange(kernel, candidates, means, len(start), rng)]
+
+
+def _weigh(pool: Pool, kernel: Kernel, values: Host, masses: Host) -> tuple[Host, Array]:
+    """Return weights that fit all of the rows, not just the pool, and the labels."""
+    points = pool.embed(values)
+    means = kernel.means(pool.sample.kernel_means(points), masses)
+    return best_weights(kernel.gram(points), means), pool.sample.nearest(points)
+
+
+def rows_as_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes:
+    kernel, places = _choose_rows(pool, fit, rng)
+    values, masses = pool.values[places], pool.masses[places]
+    return Nodes(values, *_weigh(pool, kernel, values, masses), pool.indices[places])
+
+
+def free_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes:
+    # Centroids are a worse start: with many columns they lie far inside the sample.
+    kernel, places = _choose_rows(pool, fit, rng)
+    count = pool_size(pool.rows, len(places), _ROWS_PER_FREE_NODE)
+    larger, masses = pool.rows.take(draw_rows(pool.rows, count, rng)), pool.masses[places]
+    values = descend(kernel, pool.embedding, larger, pool.values[places], masses)
+    return Nodes(values, *_weigh(pool, kernel, values, masses), None)
+
+
+def stratify(
+    pool: Pool, fit: KMeansResult, rng: np.random.Generator
+) -> tuple[Array, Strata]:
+    """Extend the pool's clusters to all rows; return their labels, and a draw."""
+    labels = pool.sample.nearest(fit.centers)
+    central = pool.indices[pool.central_rows(fit)]
+    return labels, draw_from_strata(pool.rows, labels, central, rng)
+
+
+def stratified_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes:
+    labels, strata = stratify(pool, fit, rng)
+    return Nodes(pool.rows.take(strata.drawn), strata.shares, labels, strata.drawn)

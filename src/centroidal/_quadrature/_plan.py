@@ -1,0 +1,193 @@
+"""`integration_plan`: the points to evaluate, and the estimate from their values."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Host, to_host
+from .._blocks import Job, Rows
+from .._checks import check_flag, check_integer, check_rng
+from .._kernels import backend_of
+from ._autocorrelation import Order
+from ._every_row import mean_over_rows
+from ._integrand import as_values, check_finite_values
+from ._methods import exact, stratify
+from ._pool import KERNEL_PASS, Pool, few_distinct_rows
+from ._result import IntegrationResult, export_result
+from ._sample import Sample, name_row, read_sample
+from ._surrogate import Surrogate
+
+FEWEST_EVALUATIONS = 2
+_CHUNK_ENTRIES = 2**19
+_UNSEEN_HITS = 1.5
+"""An event that k draws all miss has probability below 3 / k, at 95% confidence."""
+
+
+class _EveryRow(NamedTuple):
+    """The plan for a sample whose distinct rows can all be evaluated."""
+
+    labels: Array
+    weights: Array | None
+    order: Order
+
+    def result(self, points: Array, values: Array) -> IntegrationResult:
+        backend = backend_of(points)
+        xp = backend.xp
+
+        def values_at(_: Array, numbers: Array) -> Array:
+            with backend.scope():
+                return xp.take(values, xp.take(self.labels, numbers), axis=0)
+
+        # The rows' own values are not needed.
+        blank = xp.zeros_like(self.labels, dtype=xp.float32)[:, None]
+        rows = Rows(blank, self.weights, job=Job(1, 0))
+        result = mean_over_rows(rows, values_at, self.order, 0)
+        return replace(result, n_evaluations=points.shape[0])
+
+
+def _from_surrogate(surrogate: Surrogate, values: Host) -> tuple[Host, Host, Host]:
+    """Return the estimate, error and rule error of (k, q) values."""
+    if values.dtype.kind == "c":
+        real, imaginary = (_of_reals(surrogate, v) for v in (values.real, values.imag))
+        estimate = real[0] + 1j * imaginary[0]
+        error, rule_error = np.hypot(real[1:], imaginary[1:])
+    else:
+        estimate, error, rule_error = _of_reals(surrogate, values)
+    # Equal values say nothing of their spread, and may be an indicator's.
+    step = np.where(values[0] == 0, np.inf, np.abs(estimate))
+    if values.dtype.kind == "b":
+        step = np.ones_like(step)
+    equal, bound = (
+        np.all(values == values[0], axis=0),
+        step * _UNSEEN_HITS / len(values),
+    )
+    return estimate, np.where(equal, bound, error), np.where(equal, bound, rule_error)
+
+
+def _of_reals(surrogate: Surrogate, values: Host) -> Host:
+    """Return the estimate, error and rule error, as (3, q)."""
+    results = np.empty((3, values.shape[1]))
+    width = max(_CHUNK_ENTRIES // max(len(values), len(surrogate.batches)), 1)
+    for start in range(0, values.shape[1], width):
+        some = values[:, start : start + width].astype(np.float64)
+        # So that neither a large offset nor tiny values cost accuracy.
+        origin = some[surrogate.strata.shares.argmax()]
+        unit = np.maximum(np.abs(some - origin).max(axis=0), 2.0**-1000)
+        mean, rule, sample = surrogate.estimate((some - origin) / unit)
+        errors = np.sqrt([rule + sample, rule]) * unit
+        results[:, start : start + width] = origin + mean * unit, *errors
+    return results
+
+
+@dataclass(frozen=True, eq=False)
+class IntegrationPlan:
+    """Rows at which to evaluate a function. It can be pickled, and used many times.
+
+    Attributes
+    ----------
+    points : array of shape (m, d)
+        At most k rows of the sample, as an array of its kind.
+    indices : array of shape (m,)
+        Their row numbers, with chains laid end to end.
+    """
+
+    points: Array
+    indices: Array
+    _estimator: Surrogate | _EveryRow = field(repr=False)
+    _draws: int | None = field(repr=False)
+
+    def estimate(self, values: Any) -> IntegrationResult:
+        """Turn the function's values at `points` into its expectation.
+
+        Parameters
+        ----------
+        values : array of shape (m,) or (m, ...)
+            In the order of `points`. A list of the m values will do.
+
+        Returns
+        -------
+        IntegrationResult
+        """
+        values, m = as_values(backend_of(self.points), values), self.points.shape[0]
+        if tuple(values.shape[:1]) != (m,):
+            raise ValueError(
+                f"`values` has shape {tuple(values.shape)}; expected ({m},) or "
+                f"({m}, ...). Pass one value for each row of `points`, in order."
+            )
+        check_finite_values(values, self.points, self._name_point)
+        if isinstance(self._estimator, _EveryRow):
+            return self._estimator.result(self.points, values)
+        found = _from_surrogate(self._estimator, to_host(values).reshape(m, -1))
+        estimate, error, rule_error = (a.reshape(values.shape[1:]) for a in found)
+        return export_result(self.points, estimate, error, rule_error, m)
+
+    def _name_point(self, point: int) -> str:
+        return name_row(int(self.indices[point]), self._draws)
+
+
+def order_of(sample: Sample, independent: Any) -> Order:
+    check_flag("independent", independent)
+    if independent:
+        return "independent"
+    return "unknown" if sample.draws is None else "chains"
+
+
+def make_plan(
+    sample: Sample, k: int, order: Order, rng: np.random.Generator
+) -> IntegrationPlan:
+    job = Job(min(k, sample.x.shape[0]), KERNEL_PASS + 1)
+    rows = Rows(sample.x, sample.weights, job=job)
+    estimator: Surrogate | _EveryRow
+    if (indices := few_distinct_rows(rows, k)) is not None:
+        weights = sample.weights
+        if weights is not None:  # The caller may change them before the values come.
+            weights = backend_of(weights).xp.asarray(weights, copy=True)
+        estimator = _EveryRow(exact(rows, indices).labels, weights, order)
+    else:
+        pool = Pool(rows, k, rng)
+        fit = pool.cluster(k, "k-means++", None, rng)
+        _, strata = stratify(pool, fit, rng)
+        indices, estimator = strata.drawn, Surrogate.of(pool, fit.labels, strata, order)
+    points = rows.export(rows.take(indices), rows.device_dtype)
+    numbers = rows.export(indices, rows.index_dtype)
+    return IntegrationPlan(points, numbers, estimator, sample.draws)
+
+
+def integration_plan(
+    x: Array,
+    k: int,
+    *,
+    weights: Array | None = None,
+    independent: bool = False,
+    rng: Any = None,
+) -> IntegrationPlan:
+    """Choose the rows for `integrate`, for a function that is evaluated elsewhere.
+
+    With the same arguments, ``plan.estimate(f(plan.points))`` is ``integrate(f, ...)``.
+
+    Parameters
+    ----------
+    x, weights, independent, rng
+        As for `integrate`.
+    k : int
+        The budget of evaluations, at least 2.
+
+    Returns
+    -------
+    IntegrationPlan
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import centroidal as ct
+    >>> x = np.random.default_rng(0).normal(size=(2000, 2))
+    >>> plan = ct.integration_plan(x, 64, rng=0)
+    >>> values = [np.cos(row[0]) for row in plan.points]  # Or from a batch queue.
+    >>> result = plan.estimate(values)
+    >>> print(f"{result.estimate:.2f} +- {result.error:.2f}")
+    0.61 +- 0.01
+    """
+    k = check_integer("k", k, low=FEWEST_EVALUATIONS)
+    sample = read_sample(x, weights)
+    return make_plan(sample, k, order_of(sample, independent), check_rng(rng))

@@ -1,0 +1,44 @@
+"""Read a sample that is given as rows, or as chains of draws."""
+
+from typing import Any, NamedTuple
+
+from .._arrays import Array, as_array, as_companion, as_matrix, as_weights, namespace
+
+
+class Sample(NamedTuple):
+    """Rows and weights whose shapes are checked. Chains are laid end to end."""
+
+    x: Array
+    weights: Array | None
+    draws: int | None
+    """The length of each chain, if chains were given."""
+
+
+def read_sample(x: Any, weights: Any) -> Sample:
+    x, draws = as_array("x", x), None
+    if x.ndim > 3:
+        raise ValueError(
+            f"`x` has shape {tuple(x.shape)}. Pass an (n, d) array of rows, or a "
+            "(chain, draw, d) array."
+        )
+    if x.ndim == 3:
+        chains, draws, d = x.shape
+        x = namespace(x).reshape(x, (chains * draws, d))
+        if weights is not None:
+            given = as_companion("weights", weights, x)
+            if tuple(given.shape) != (chains, draws):
+                raise ValueError(
+                    f"`weights` has shape {tuple(given.shape)}; expected (chain, draw) "
+                    f"= {(chains, draws)}. Pass one weight for each draw."
+                )
+            flat = namespace(given).reshape(given, (-1,))
+            return Sample(as_matrix("x", x), flat, draws)
+    x = as_matrix("x", x)
+    return Sample(x, as_weights(weights, x), draws)
+
+
+def name_row(row: int, draws: int | None) -> str:
+    """Name a row in an error message."""
+    if draws is None:
+        return f"row {row} of `x`"
+    return f"chain {row // draws}, draw {row % draws} of `x`"

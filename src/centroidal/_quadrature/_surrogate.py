@@ -1,0 +1,194 @@
+"""An estimate and its error from one random row of each stratum.
+
+A smooth surrogate s is fitted to the values, and its mean over all rows is known from
+kernel means. What it misses in stratum j is measured at that stratum's row, against
+the fit s_j that leaves this row out:
+
+    estimate = sum over j of  W_j * (mean of s_j in stratum j  +  f_j - s_j(x_j)).
+
+Since s_j does not depend on x_j, each term is unbiased however poor the fit, and the
+left-out residuals e_j give the variance. So every evaluation serves both purposes.
+Kernel ridge regression has s_j = s - e_j L_j, where L_j is the fit to the j-th unit
+vector, so nothing is fitted twice.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._arrays import Host
+from .._blocks._strata import Strata
+from .._kernels import PortableKernels
+from ._autocorrelation import MOST_BATCHES, Order, variance_of_total, widening
+from ._discrepancy import LEAST_NUGGET
+from ._pool import Pool, on_host
+
+_MOST_FITTED = 1024
+"""Further rows only measure the surrogate's error."""
+_RIDGES = 10.0 ** np.arange(-9, 2)
+"""Over the largest eigenvalue: from interpolation to a constant."""
+_PROBES = 128
+"""The most rows of the pool that stand for a stratum."""
+P = [2, 1]
+
+
+class Estimate(NamedTuple):
+    """Each field has shape (q,)."""
+
+    mean: Host
+    rule_variance: Host
+    sample_variance: Host
+
+
+class _Basis(NamedTuple):
+    """Weighted ridge regression on a constant and `gamma`, in its eigenvectors."""
+
+    points: Host
+    weights: Host
+    """They sum to 1, and give the constant."""
+    offsets: Host
+    """The weighted mean of `gamma` from each point to the others."""
+    vectors: Host
+    """(m, m - 1)."""
+    gains: Host
+    """(ridges, m - 1): one over the sum of an eigenvalue and a ridge."""
+
+    @classmethod
+    def of(cls, primitives: PortableKernels, points: Host, shares: Host) -> Self:
+        weights = shares + 1e-3 * shares.mean()
+        weights /= weights.sum()
+        gamma, roots = (
+            primitives.kernel_values(points, points),
+            np.sqrt(weights)[:, None],
+        )
+        # Coefficients must sum to zero, as the constant is fitted freely.
+        free = roots * np.linalg.qr(roots, mode="complete").Q[:, 1:]
+        values, vectors = np.linalg.eigh(-free.T @ gamma @ free)
+        ridges = _RIDGES * values.max(initial=0) + LEAST_NUGGET / 64 / len(points)
+        gains = 1 / (np.maximum(values, 0) + ridges[:, None])
+        return cls(points, weights, weights @ gamma, free @ vectors, gains)
+
+    def features(self, primitives: PortableKernels, points: Host) -> Host:
+        """Return the kernel functions that, with the constant, make up a fit."""
+        features: Host = self.offsets - primitives.kernel_values(points, self.points)
+        return features
+
+
+def _cardinal_moments(
+    primitives: PortableKernels, basis: _Basis, probes: list[Host]
+) -> Host:
+    """Return the means of L_j and of its square in stratum j, as (2, ridges, m)."""
+    moments = np.empty((2, len(basis.gains), len(basis.points)))
+    for j, points in enumerate(probes):
+        coefficients = basis.vectors @ (basis.gains * basis.vectors[j]).T
+        values = basis.weights[j] + basis.features(primitives, points) @ coefficients
+        moments[:, :, j] = values.mean(axis=0), np.mean(values**2, axis=0)
+    return moments
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """All that the estimate needs to know about the sample; it is on the host."""
+
+    strata: Strata
+    basis: _Basis
+    others: Host
+    """The drawn points that are not in the basis."""
+    cardinal: Host
+    unseen: Host
+    """The share of each stratum whose value differs from its drawn row's."""
+    means: Host
+    """Of the features, over all rows."""
+    batches: Host
+    """Each batch's share in the errors of those means."""
+    slowest: float
+    """The largest autocorrelation time of the coordinates."""
+    order: Order
+
+    @classmethod
+    def of(cls, pool: Pool, labels: Host, strata: Strata, order: Order) -> Self:
+        """`labels` are the strata of the pool's rows."""
+        k, values = len(strata.drawn), pool.rows.take(strata.drawn)
+        points, m = pool.embed(values), min(k, _MOST_FITTED)
+        primitives = on_host(pool.points, m).kernels
+        basis = _Basis.of(primitives, points[:m], strata.shares[:m])
+
+        sizes = np.bincount(labels, minlength=k)
+        members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
+        probes = [
+            pool.points[rows[:: -(-len(rows) // _PROBES)]] for rows in members[:m]
+        ]
+        cardinal = _cardinal_moments(primitives, basis, probes)
+        same = np.bincount(labels, np.all(pool.values == values[labels], axis=1), k)
+        # Unless the pool is the sample, it may have missed a row that differs.
+        unseen = 1 - same / (sizes + (not pool.is_whole))
+
+        batches = pool.sample.batches(basis.points, MOST_BATCHES)
+        gamma, slowest = batches.kernel.sum(axis=0), 1.0
+        if order != "independent":
+            unit = np.sqrt(np.where(batches.variances > 0, batches.variances, np.inf))
+            times = variance_of_total(
+                batches.coordinates / unit, np.ones(len(unit)), "unknown"
+            )
+            slowest = float(times.max())
+        centered = batches.weights[:, None] * gamma - batches.kernel
+        means = basis.offsets - gamma
+        return cls(
+            strata, basis, points[m:], cardinal, unseen, means, centered, slowest, order
+        )
+
+    def _at_others(self, coefficients: Host) -> Host:
+        """Evaluate the kernel part of fits at the points outside the basis."""
+        if not len(self.others):
+            return np.empty((0, coefficients.shape[1]))
+        rows = on_host(self.others, len(coefficients))
+        chunks = rows.backend.chunks(len(coefficients), self.others)
+        parts = [self.basis.features(rows.kernels, *c) @ coefficients for c in chunks]
+        return np.concatenate(parts)
+
+    def estimate(self, values: Host) -> Estimate:
+        """Estimate the means of (k, q) real values, each with its own best ridge."""
+        basis, shares = self.basis, self.strata.shares[:, None]
+        m, q = len(basis.points), values.shape[1]
+        level = basis.weights @ values[:m]
+        spectrum = basis.vectors.T @ values[:m]
+        best = np.full(q, np.inf)
+        mean, coefficients = np.empty(q), np.empty((m, q))
+        residuals, terms = np.empty_like(values), np.empty_like(values)
+        for gains, own, own_square in zip(basis.gains, *self.cardinal, strict=True):
+            fit = basis.vectors @ (gains[:, None] * spectrum)
+            left_out = fit / (basis.vectors**2 @ gains)[:, None]
+            e = np.concatenate([left_out, values[m:] - level - self._at_others(fit)])
+            total = (
+                level
+                + self.means @ fit
+                + shares[:, 0] @ e
+                - (shares[:m, 0] * own) @ left_out
+            )
+            squares = (shares * e) ** 2 * self.unseen[:, None]
+            # At the edge of the sample, residuals grow beyond the drawn row.
+            squares[:m] *= np.maximum(P[0] * own_square, 1)[:, None] ** P[1]
+            score = np.sum((shares * e) ** 2, axis=0)
+            better = score < best
+            for kept, new in (
+                (best, score),
+                (mean, total),
+                (coefficients, fit),
+                (residuals, e),
+                (terms, squares),
+            ):
+                np.copyto(kept, new, where=better)
+        rule = terms.sum(axis=0) * widening(terms)
+        return Estimate(mean, rule, self._sample_variance(coefficients, residuals))
+
+    def _sample_variance(self, coefficients: Host, residuals: Host) -> Host:
+        """Return the variance of the mean over all rows, as those of s and f - s."""
+        sums = self.batches @ coefficients
+        smooth = np.sum(sums**2, axis=0) * widening(sums**2)
+        if self.order != "independent":
+            smooth = variance_of_total(sums, smooth, "chains")
+        rough = self.slowest * (self.strata.squares @ residuals**2)
+        # A ridge leaves part of what it fits in the residuals, so the two correlate.
+        variance: Host = smooth + rough + np.sqrt(smooth * rough)
+        return variance
