@@ -108,7 +108,8 @@ class Integrands:
             (along - self.shifts) ** 2,
             np.cos(self.rates * along + self.phases),
             np.exp(-self.rates * squares / 2),
-            np.exp(self.rates * along / 4),
+            # Without a cap, its expectation under Student's t would be infinite.
+            np.exp(self.rates * np.minimum(along, 8) / 4),
             1 / (1 + np.exp(-2 * self.rates * (along - self.shifts))),
             np.maximum(along - self.shifts, 0),
             along > self.levels,

@@ -41,7 +41,9 @@ def gains(x, halved, seed):
     found = []
     for kept in thinned(x, halved, seed):
         k = len(kept)
-        estimates = [ct.quadrature(x, k, method=m, rng=seed).integrate(f) for m in METHODS]
+        estimates = [
+            ct.quadrature(x, k, method=m, rng=seed).integrate(f) for m in METHODS
+        ]
         errors = np.array([*estimates, values[kept].mean(axis=0)]) - mean
         found.append(np.mean(errors**2 / variance * k, axis=-1) ** -0.5)
     return np.stack(found, axis=1)
@@ -161,7 +163,13 @@ def coverage(args):
         table(f"Coverage of two times `{title}`, %", header, lines)
     plain = np.isin(source, list(SAMPLES))
     lines = [
-        (a, *(geometric_mean(narrowing[plain & (d == a) & (k == b)]) for b in (64, 256)))
+        (
+            a,
+            *(
+                geometric_mean(narrowing[plain & (d == a) & (k == b)])
+                for b in (64, 256)
+            ),
+        )
         for a in np.unique(d)
     ]
     table("Monte Carlo's error over `error`", ["d", "K = 64", "K = 256"], lines)

@@ -30,8 +30,8 @@ def _survey(backend: Backend, labels: Array, weights: Array, quantiles: Array) -
     labels = xp.astype(labels, xp.int16 if k < 2**15 else xp.int32)  # A faster sort.
     order = xp.argsort(labels, stable=True)
     names = xp.arange(k + 1, dtype=labels.dtype, device=backend.device)
-    edges = xp.searchsorted(xp.take(labels, order), names)
-    weights = xp.take(weights, order)
+    labels, weights = xp.take(labels, order), xp.take(weights, order)
+    edges = xp.searchsorted(labels, names)
     running = xp.cumulative_sum(weights, include_initial=True)
     ends = xp.take(running, edges)
     squares = xp.take(xp.cumulative_sum(weights**2, include_initial=True), edges)
@@ -39,8 +39,11 @@ def _survey(backend: Backend, labels: Array, weights: Array, quantiles: Array) -
     places = xp.searchsorted(running, ends[:-1] + quantiles * totals, side="right")
     # A target can round up to the end of its stratum.
     places = xp.minimum(places, xp.searchsorted(running, ends[1:]))
-    drawn = xp.astype(xp.take(order, xp.maximum(places, 1) - 1), xp.float64)
-    return xp.stack([drawn, totals, squares[1:] - squares[:-1]])
+    places = xp.clip(places - 1, 0, labels.shape[0] - 1)
+    # A total that is all rounding error can lead to any row.
+    real = (xp.take(labels, places) == names[:-1]) & (xp.take(weights, places) > 0)
+    drawn = xp.astype(xp.take(order, places), xp.float64)
+    return xp.stack([drawn, xp.where(real, totals, 0.0), squares[1:] - squares[:-1]])
 
 
 def draw_from_strata(

@@ -63,3 +63,9 @@ def variance_of_total(sums: Host, independent: Host, order: Order) -> Host:
             variance[raised] = _initial_sequence(sums[:, raised])
         sums = np.add.reduceat(sums, np.arange(0, count, _MERGED))
     return variance
+
+
+def inflation(sums: Host, errors: Host, order: Order) -> Host:
+    """Return `variance_of_total` over the square of the (q,) independent `errors`."""
+    scaled = sums / np.where(errors > 0, errors, np.inf)
+    return variance_of_total(scaled, np.ones(len(errors)), order)

@@ -13,7 +13,7 @@ _STEPS = 60
 def _sums(
     primitives: PortableKernels, rows: Host, weights: Host, points: Host
 ) -> tuple[Host, Host]:
-    """Return the weighted sum of `gamma` over `rows` at each point, and its gradient."""
+    """Return the weighted sum of `gamma` over `rows` at each point, with gradient."""
     sums, totals, pulls = np.zeros(len(points)), np.zeros(len(points)), 0.0
     for some, w in primitives.backend.chunks(4 * len(points), rows, weights):
         values, slopes = primitives.kernel_slopes(some, points)
@@ -36,16 +36,20 @@ def discrepancy(
     means, attraction = _sums(kernel.primitives, sample, equal, points)
     w = best_weights(kernel.gram(points), kernel.means(means, masses))
     own, repulsion = _sums(kernel.primitives, points, w, points)
-    value = (w.sum() - 1) ** 2 + w @ (2 * means - own + kernel.nugget * (w - 2 * masses))
+    value = (w.sum() - 1) ** 2 + w @ (
+        2 * means - own + kernel.nugget * (w - 2 * masses)
+    )
     return value, embedding.pull_back(z, 2 * w[:, None] * (attraction - repulsion))
 
 
-def descend(kernel: Kernel, embedding: Embedding, values: Host, nodes: Host, masses: Host) -> Host:
+def descend(
+    kernel: Kernel, embedding: Embedding, values: Host, nodes: Host, masses: Host
+) -> Host:
     """Move `nodes` to fit the rows `values`, within the box that holds both."""
     from scipy.optimize import Bounds, minimize
 
     host, columns = backend_of(values), embedding.columns
-    both = np.stack([a(b, axis=0) for a in (np.min, np.max) for b in (values, nodes)])
+    both = np.concatenate([values, nodes])
     box = np.stack([both.min(axis=0), both.max(axis=0)])
     sample = embedding(host, values.astype(np.float64))
     start = embedding.standardize(host, nodes.astype(np.float64))
@@ -71,4 +75,4 @@ def descend(kernel: Kernel, embedding: Embedding, values: Host, nodes: Host, mas
     moved[:, columns] = (
         found.x.reshape(start.shape) * embedding.spread + embedding.center
     )
-    return np.clip(moved, *box).astype(nodes.dtype)
+    return np.asarray(np.clip(moved, *box), nodes.dtype)

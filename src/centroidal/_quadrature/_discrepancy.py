@@ -14,7 +14,7 @@ from .._kernels import PortableKernels
 
 LEAST_NUGGET = 2.0**-34
 """Far above the rounding errors of the kernel means and of a Cholesky factor."""
-_ROUGHNESS = [0.01]
+_ROUGHNESS = 0.01
 """The nugget, over the mean variance of a node given all the others."""
 
 
@@ -37,7 +37,7 @@ class Kernel(NamedTuple):
     def suited_to(cls, primitives: PortableKernels, nodes: Host) -> Self:
         gram = cls(primitives, LEAST_NUGGET).gram(nodes)
         variances = 1 / np.diagonal(np.linalg.inv(gram)) if len(nodes) > 1 else 0.0
-        return cls(primitives, LEAST_NUGGET + _ROUGHNESS[0] * float(np.mean(variances)))
+        return cls(primitives, LEAST_NUGGET + _ROUGHNESS * float(np.mean(variances)))
 
     def __call__(self, a: Host, b: Host) -> Host:
         values: Host = self.primitives.kernel_values(a, b)
@@ -50,7 +50,8 @@ class Kernel(NamedTuple):
 
     def means(self, gamma: Host, masses: Host) -> Host:
         """Return kernel means, from those of `gamma` and the weight on each point."""
-        return 1 - gamma + self.nugget * masses
+        means: Host = 1 - gamma + self.nugget * masses
+        return means
 
 
 def best_weights(gram: Host, means: Host) -> Host:

@@ -1,7 +1,8 @@
 """The coordinates in which rows are compared: free of units, with tame tails."""
 
 import math
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -20,15 +21,14 @@ _RADIUS_WEIGHT = 0.4
 """The spread of the extra coordinate, over that of all the others together."""
 _FARTHEST = 1e12
 """In spreads; clipping there keeps squares finite."""
-Q = [0.9, 3, 4, 1]
 
 
 def _center_and_spread(pool: Host) -> tuple[Host, Host]:
     """Return each column's mean and standard deviation, with outliers pulled in."""
     median = np.median(pool, axis=0)
     sizes = np.abs(pool - median)
-    usual, largest = np.quantile(sizes, [Q[0], 1], axis=0)
-    limit = np.where(usual > 0, Q[1] * usual, largest)
+    usual, largest = np.quantile(sizes, [0.9, 1], axis=0)
+    limit = np.where(usual > 0, 3 * usual, largest)
     pulled = np.clip(pool - median, -limit, limit) / np.where(limit > 0, limit, 1)
     return median + limit * pulled.mean(axis=0), limit * pulled.std(axis=0)
 
@@ -51,10 +51,11 @@ def _stretch(z: Host, rounding: float) -> Host | None:
 
 def _reach(d: int) -> float:
     """Return the radius beyond which distances from the centre grow as logarithms."""
-    return math.sqrt(d) + Q[2]
+    return math.sqrt(d) + 4
 
 
-class Embedding(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Embedding:
     """A smooth map from rows to points that the kernel means accept.
 
     Columns that vary are standardised, thin directions are widened, and far rows are
@@ -79,11 +80,11 @@ class Embedding(NamedTuple):
         host = backend_of(pool)
         z = plain.standardize(host, pool)
         rounding = 8 * eps * (1 + float(np.max(np.abs(plain.center) / plain.spread)))
-        stretched = plain._replace(stretch=_stretch(z, rounding))
+        stretched = replace(plain, stretch=_stretch(z, rounding))
         radii = np.sqrt(1 + stretched._pull_in(host, z)[2] ** 2)
         # Radii that are nearly all equal, as on a sphere, must not be magnified.
         scale = _RADIUS_WEIGHT * math.sqrt(len(columns) - 1) / max(radii.std(), 0.4)
-        return stretched._replace(radius_mean=radii.mean(), radius_scale=scale)
+        return replace(stretched, radius_mean=radii.mean(), radius_scale=scale)
 
     @property
     def _length(self) -> float:
@@ -91,7 +92,7 @@ class Embedding(NamedTuple):
 
     @property
     def _softness(self) -> float:
-        return Q[3] * math.sqrt(len(self.columns))
+        return math.sqrt(len(self.columns))
 
     def standardize(self, backend: Backend, x: Array) -> Array:
         xp = backend.xp

@@ -8,7 +8,7 @@ import numpy as np
 from .._arrays import Array, Host, to_host
 from .._blocks import Rows
 from .._blocks._mapped import weights_of
-from ._autocorrelation import MOST_BATCHES, Order, variance_of_total
+from ._autocorrelation import MOST_BATCHES, Order, inflation
 from ._moments import RunningMean
 from ._result import IntegrationResult, export_result
 
@@ -91,8 +91,7 @@ def mean_over_rows(
     with rows.backend.scope():
         estimate, error = to_host(running.mean), to_host(running.standard_error())
     if batches is not None and running.count > 1:
-        unit = np.where(error > 0, error, np.inf).ravel()
-        ratio = variance_of_total(batches.centered() / unit, np.ones(len(unit)), order)
+        ratio = inflation(batches.centered(), error.ravel(), order)
         error = error * np.sqrt(ratio).reshape(error.shape)
     no_error = np.zeros_like(error)
     return export_result(rows.source, estimate, error, no_error, running.count)

@@ -8,6 +8,8 @@ A block of nodes is opened at a time. Conditioning on all the others is one tria
 solve, and leaves a small problem in which to swap the block's nodes one by one.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._arrays import Host
@@ -20,6 +22,30 @@ _CANDIDATES = 3072
 """For each block."""
 _SHORTLIST = 6
 """For each node of a block."""
+
+
+class Candidates(NamedTuple):
+    """Distinct embedded points. Their kernel has a linear term in `traits` added."""
+
+    kernel: Kernel
+    points: Host
+    traits: Host
+    """They have mean 0, so they add nothing to `means`."""
+    means: Host
+
+    def between(self, a: Host, b: Host) -> Host:
+        values = self.kernel(self.points[a], self.points[b])
+        values += self.traits[a] @ self.traits[b].T
+        return values
+
+    def variances(self, a: Host) -> Host:
+        values: Host = 1 + self.kernel.nugget + np.sum(self.traits[a] ** 2, axis=1)
+        return values
+
+    def gram(self, a: Host) -> Host:
+        values = self.between(a, a)
+        np.fill_diagonal(values, self.variances(a))
+        return values
 
 
 def _merits(
@@ -47,51 +73,46 @@ def _swap(gram: Host, residuals: Host, count: int) -> Host:
     nodes = np.arange(count)
     for _ in range(count):
         merits, own = _merits(gram[nodes], residuals, np.diagonal(gram), nodes)
-        # A node of negative weight is worse than none.
-        gains = np.maximum(merits.max(axis=1), 0) ** 2 - own * np.abs(own)
+        # Signed squares, as a node of negative weight is worse than none.
+        best = merits.max(axis=1)
+        gains = best * np.abs(best) - own * np.abs(own)
         if gains.max() <= 0:
             break
         nodes[gains.argmax()] = merits[gains.argmax()].argmax()
     return nodes
 
 
-def _improve(
-    kernel: Kernel, points: Host, means: Host, fixed: Host, tried: Host, count: int
-) -> Host:
+def _improve(candidates: Candidates, fixed: Host, tried: Host, count: int) -> Host:
     """Choose `count` of the `tried` points, the first of which are nodes now."""
-    residuals, block = means[tried], np.arange(count)
+    residuals, block = candidates.means[tried], np.arange(count)
     coordinates = np.empty((0, len(tried)))
     if len(fixed):
-        factor = np.linalg.cholesky(kernel.gram(points[fixed]))
-        coordinates = forward(factor, kernel(points[tried], points[fixed]).T)
-        residuals = residuals - forward(factor, means[fixed]) @ coordinates
-    variances = 1 + kernel.nugget - np.einsum("ij,ij->j", coordinates, coordinates)
-    covariances = kernel(points[tried[:count]], points[tried])
-    covariances[block, block] += kernel.nugget
+        factor = np.linalg.cholesky(candidates.gram(fixed))
+        coordinates = forward(factor, candidates.between(tried, fixed).T)
+        residuals = residuals - forward(factor, candidates.means[fixed]) @ coordinates
+    variances = candidates.variances(tried)
+    covariances = candidates.between(tried[:count], tried)
+    covariances[block, block] = variances[block]
     covariances -= coordinates[:, :count].T @ coordinates
+    variances -= np.einsum("ij,ij->j", coordinates, coordinates)
     merits, _ = _merits(covariances, residuals, variances, block)
 
     length = min(max(_SHORTLIST, 128 // count), len(tried) - count)
     short = np.union1d(block, np.argpartition(-merits, length, axis=1)[:, :length])
     coordinates = coordinates[:, short]
-    gram = kernel.gram(points[tried[short]]) - coordinates.T @ coordinates
+    gram = candidates.gram(tried[short]) - coordinates.T @ coordinates
     chosen: Host = tried[short[_swap(gram, residuals[short], count)]]
     return chosen
 
 
-def exchange(
-    kernel: Kernel, points: Host, means: Host, k: int, rng: np.random.Generator
-) -> Host:
-    """Return the places of `k` nodes among distinct `points`, starting from the first.
-
-    `means` are the points' kernel means.
-    """
+def exchange(candidates: Candidates, k: int, rng: np.random.Generator) -> Host:
+    """Return the places of `k` nodes among the candidates, starting from the first."""
     nodes = np.arange(k)
     blocks = max(min(_BLOCKS, k), -(-k // _LARGEST_BLOCK))
     for _ in range(_SWEEPS):
         for block in np.array_split(rng.permutation(k), blocks):
-            others = rng.permutation(np.delete(np.arange(len(points)), nodes))
+            others = rng.permutation(np.delete(np.arange(len(candidates.means)), nodes))
             tried = np.append(nodes[block], others[:_CANDIDATES])
             fixed = np.delete(nodes, block)
-            nodes[block] = _improve(kernel, points, means, fixed, tried, len(block))
+            nodes[block] = _improve(candidates, fixed, tried, len(block))
     return nodes

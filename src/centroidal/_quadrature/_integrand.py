@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays import Array, is_array, to_host
+from .._arrays import Array, is_array, namespace, to_host
 from .._checks import check_flag, check_integer
 from .._kernels import Backend, backend_of
 
@@ -16,8 +16,11 @@ Mapper: TypeAlias = Callable[[Integrand, Iterable[Array]], Iterable[Any]]
 
 
 def as_values(backend: Backend, result: Any) -> Array:
+    """Bring what `f` returned to the data's backend, unless JAX is tracing it."""
+    if is_array(result) and backend_of(result).is_traced(result):
+        return result
     if isinstance(result, list | tuple) and result and all(map(is_array, result)):
-        return _stack(backend, [as_values(backend, item) for item in result])
+        return _stack([as_values(backend, item) for item in result])
     if np.ma.is_masked(result):
         result = np.ma.filled(result * 1.0, np.nan)
     if not is_array(result) or isinstance(result, np.ndarray | np.generic):
@@ -33,19 +36,19 @@ def as_values(backend: Backend, result: Any) -> Array:
     return backend.xp.asarray(backend.adopt(result), copy=True)
 
 
-def _stack(backend: Backend, values: list[Array]) -> Array:
+def _stack(values: list[Array]) -> Array:
     if len(shapes := {tuple(value.shape) for value in values}) > 1:
         raise ValueError(
             f"`f` returned values of shapes {sorted(shapes)}. "
             "It must return the same shape for every row."
         )
-    return backend.xp.stack(values)
+    return namespace(values[0]).stack(values)
 
 
 def check_finite_values(
     values: Array, points: Array, name_row: Callable[[int], str]
 ) -> None:
-    backend = backend_of(points)
+    backend = backend_of(values)
     xp = backend.xp
     inexact = xp.isdtype(values.dtype, ("real floating", "complex floating"))
     if inexact and not backend.is_traced(values) and not xp.all(xp.isfinite(values)):
@@ -92,11 +95,12 @@ class Evaluator:
                     f"`workers` returned {len(rows)} values for {m} rows. Pass a "
                     "callable that acts like the built-in `map`."
                 )
-            values = _stack(backend, rows)
+            values = _stack(rows)
         elif m == points.shape[1] > 1:
             # On a square array, a function of one row would return the right shape too.
             parts = copy[:1, :], copy[1:, :]
-            values = xp.concat([_on_rows(backend, self.f, part) for part in parts])
+            first, rest = (_on_rows(backend, self.f, part) for part in parts)
+            values = namespace(rest).concat([first, rest])
         else:
             values = _on_rows(backend, self.f, copy)
         check_finite_values(values, points, name_row)

@@ -12,11 +12,14 @@ from .._blocks._strata import Strata, draw_from_strata
 from .._clustering import KMeansResult
 from ._descent import descend
 from ._discrepancy import Kernel, best_weights
-from ._exchange import exchange
+from ._exchange import Candidates, exchange
 from ._pool import Pool, draw_rows, on_host, pool_size
+from ._shapes import shapes
 
 _MOST_CANDIDATES = 2**14
 _ROWS_PER_FREE_NODE = 256
+_SHAPE_VARIANCE = 10
+"""The variance, in nuggets, that the kernel gains for each statistic of shape."""
 
 
 class Nodes(NamedTuple):
@@ -53,10 +56,15 @@ def _choose_rows(
     kernel = Kernel.suited_to(host.kernels, pool.points[start])
     gamma = MappedRows(host, lambda _, points: points).kernel_means(candidates)
     means = kernel.means(gamma, pool.masses[places])
-    return kernel, places[exchange(kernel, candidates, means, len(start), rng)]
+    traits = shapes(pool.embedding.standardize(host.backend, pool.values))[places]
+    traits *= (_SHAPE_VARIANCE * kernel.nugget) ** 0.5
+    chosen = exchange(Candidates(kernel, candidates, traits, means), len(start), rng)
+    return kernel, places[chosen]
 
 
-def _weigh(pool: Pool, kernel: Kernel, values: Host, masses: Host) -> tuple[Host, Array]:
+def _weigh(
+    pool: Pool, kernel: Kernel, values: Host, masses: Host
+) -> tuple[Host, Array]:
     """Return weights that fit all of the rows, not just the pool, and the labels."""
     points = pool.embed(values)
     means = kernel.means(pool.sample.kernel_means(points), masses)
@@ -73,7 +81,10 @@ def free_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes
     # Centroids are a worse start: with many columns they lie far inside the sample.
     kernel, places = _choose_rows(pool, fit, rng)
     count = pool_size(pool.rows, len(places), _ROWS_PER_FREE_NODE)
-    larger, masses = pool.rows.take(draw_rows(pool.rows, count, rng)), pool.masses[places]
+    larger, masses = (
+        pool.rows.take(draw_rows(pool.rows, count, rng)),
+        pool.masses[places],
+    )
     values = descend(kernel, pool.embedding, larger, pool.values[places], masses)
     return Nodes(values, *_weigh(pool, kernel, values, masses), None)
 

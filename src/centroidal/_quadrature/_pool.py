@@ -24,7 +24,7 @@ _UPDATES = 10
 """More updates of the centres do not lower the error of any rule."""
 _CROWDED = 2
 """A cluster with this many times its share of the rows is given more centres."""
-_MOST_ENTRIES = 2**22
+_MOST_ENTRIES = 2**21
 
 
 def pool_size(rows: Rows, k: int, per_node: int = _ROWS_PER_NODE) -> int:

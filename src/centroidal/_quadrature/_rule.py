@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, namespace
+from .._arrays import Array
 from .._blocks import Job, Rows
 from .._checks import check_choice, check_integer, check_rng
 from .._clustering import check_init, run_once
+from .._kernels import backend_of
 from ._integrand import Integrand, Mapper, evaluator, weighted_sum
 from ._methods import centroids, exact, free_nodes, rows_as_nodes, stratified_nodes
 from ._pool import KERNEL_PASS, Pool, few_distinct_rows
@@ -50,7 +51,8 @@ class QuadratureRule:
     ) -> Array:
         """Return the weighted sum of `f` over the nodes.
 
-        It works under ``jax.jit`` and ``jax.grad``, for a rule built outside them.
+        It works under ``jax.jit`` and ``jax.grad``, for a rule that was built outside
+        them from a JAX or NumPy array.
 
         Parameters
         ----------
@@ -67,7 +69,8 @@ class QuadratureRule:
         """
         with evaluator(f, vectorized, workers) as evaluate:
             values = evaluate(self.nodes, self._name_node)
-        return weighted_sum(namespace(self.nodes), self.weights, values)
+        backend = backend_of(values)
+        return weighted_sum(backend.xp, backend.adopt(self.weights), values)
 
     def _name_node(self, node: int) -> str:
         if self.indices is None:

@@ -18,9 +18,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._arrays import Host
+from .._blocks._mapped import Batches
 from .._blocks._strata import Strata
 from .._kernels import PortableKernels
-from ._autocorrelation import MOST_BATCHES, Order, variance_of_total, widening
+from ._autocorrelation import (
+    MOST_BATCHES,
+    Order,
+    inflation,
+    variance_of_total,
+    widening,
+)
 from ._discrepancy import LEAST_NUGGET
 from ._pool import Pool, on_host
 
@@ -30,7 +37,6 @@ _RIDGES = 10.0 ** np.arange(-9, 2)
 """Over the largest eigenvalue: from interpolation to a constant."""
 _PROBES = 128
 """The most rows of the pool that stand for a stratum."""
-P = [2, 1]
 
 
 class Estimate(NamedTuple):
@@ -76,15 +82,22 @@ class _Basis(NamedTuple):
 
 
 def _cardinal_moments(
-    primitives: PortableKernels, basis: _Basis, probes: list[Host]
+    primitives: PortableKernels, basis: _Basis, pool: Host, members: list[Host]
 ) -> Host:
     """Return the means of L_j and of its square in stratum j, as (2, ridges, m)."""
     moments = np.empty((2, len(basis.gains), len(basis.points)))
-    for j, points in enumerate(probes):
+    for j, rows in enumerate(members):
+        points = pool[rows[:: -(-len(rows) // _PROBES)]]
         coefficients = basis.vectors @ (basis.gains * basis.vectors[j]).T
         values = basis.weights[j] + basis.features(primitives, points) @ coefficients
         moments[:, :, j] = values.mean(axis=0), np.mean(values**2, axis=0)
     return moments
+
+
+def _slowest(batches: Batches) -> float:
+    """Return the longest autocorrelation time among the coordinates."""
+    errors = np.sqrt(batches.variances)
+    return float(inflation(batches.coordinates, errors, "unknown").max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +109,7 @@ class Surrogate:
     others: Host
     """The drawn points that are not in the basis."""
     cardinal: Host
+    """From `_cardinal_moments`."""
     unseen: Host
     """The share of each stratum whose value differs from its drawn row's."""
     means: Host
@@ -103,7 +117,7 @@ class Surrogate:
     batches: Host
     """Each batch's share in the errors of those means."""
     slowest: float
-    """The largest autocorrelation time of the coordinates."""
+    """Stands in for the autocorrelation time of the residuals, which is unknown."""
     order: Order
 
     @classmethod
@@ -116,26 +130,22 @@ class Surrogate:
 
         sizes = np.bincount(labels, minlength=k)
         members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
-        probes = [
-            pool.points[rows[:: -(-len(rows) // _PROBES)]] for rows in members[:m]
-        ]
-        cardinal = _cardinal_moments(primitives, basis, probes)
         same = np.bincount(labels, np.all(pool.values == values[labels], axis=1), k)
         # Unless the pool is the sample, it may have missed a row that differs.
         unseen = 1 - same / (sizes + (not pool.is_whole))
 
         batches = pool.sample.batches(basis.points, MOST_BATCHES)
-        gamma, slowest = batches.kernel.sum(axis=0), 1.0
-        if order != "independent":
-            unit = np.sqrt(np.where(batches.variances > 0, batches.variances, np.inf))
-            times = variance_of_total(
-                batches.coordinates / unit, np.ones(len(unit)), "unknown"
-            )
-            slowest = float(times.max())
-        centered = batches.weights[:, None] * gamma - batches.kernel
-        means = basis.offsets - gamma
+        gamma = batches.kernel.sum(axis=0)
         return cls(
-            strata, basis, points[m:], cardinal, unseen, means, centered, slowest, order
+            strata=strata,
+            basis=basis,
+            others=points[m:],
+            cardinal=_cardinal_moments(primitives, basis, pool.points, members[:m]),
+            unseen=unseen,
+            means=basis.offsets - gamma,
+            batches=batches.weights[:, None] * gamma - batches.kernel,
+            slowest=1.0 if order == "independent" else _slowest(batches),
+            order=order,
         )
 
     def _at_others(self, coefficients: Host) -> Host:
@@ -147,38 +157,29 @@ class Surrogate:
         parts = [self.basis.features(rows.kernels, *c) @ coefficients for c in chunks]
         return np.concatenate(parts)
 
+    def _fit(self, gains: Host, values: Host) -> tuple[Host, Host]:
+        """Return the coefficients of fits, and the residuals of the fits s_j."""
+        basis, m = self.basis, len(self.basis.points)
+        coefficients = basis.vectors @ (gains * (basis.vectors.T @ values[:m]))
+        left_out = coefficients / (basis.vectors**2 @ gains)
+        fitted = basis.weights @ values[:m] + self._at_others(coefficients)
+        return coefficients, np.concatenate([left_out, values[m:] - fitted])
+
     def estimate(self, values: Host) -> Estimate:
         """Estimate the means of (k, q) real values, each with its own best ridge."""
-        basis, shares = self.basis, self.strata.shares[:, None]
-        m, q = len(basis.points), values.shape[1]
-        level = basis.weights @ values[:m]
-        spectrum = basis.vectors.T @ values[:m]
-        best = np.full(q, np.inf)
-        mean, coefficients = np.empty(q), np.empty((m, q))
-        residuals, terms = np.empty_like(values), np.empty_like(values)
-        for gains, own, own_square in zip(basis.gains, *self.cardinal, strict=True):
-            fit = basis.vectors @ (gains[:, None] * spectrum)
-            left_out = fit / (basis.vectors**2 @ gains)[:, None]
-            e = np.concatenate([left_out, values[m:] - level - self._at_others(fit)])
-            total = (
-                level
-                + self.means @ fit
-                + shares[:, 0] @ e
-                - (shares[:m, 0] * own) @ left_out
-            )
-            squares = (shares * e) ** 2 * self.unseen[:, None]
-            # At the edge of the sample, residuals grow beyond the drawn row.
-            squares[:m] *= np.maximum(P[0] * own_square, 1)[:, None] ** P[1]
-            score = np.sum((shares * e) ** 2, axis=0)
-            better = score < best
-            for kept, new in (
-                (best, score),
-                (mean, total),
-                (coefficients, fit),
-                (residuals, e),
-                (terms, squares),
-            ):
-                np.copyto(kept, new, where=better)
+        basis, m, shares = self.basis, len(self.basis.points), self.strata.shares
+        leverage = shares**2 * self.unseen
+        scores = [leverage @ self._fit(g[:, None], values)[1] ** 2 for g in basis.gains]
+        ridges = np.argmin(scores, axis=0)
+        coefficients, residuals = self._fit(basis.gains[ridges].T, values)
+        own, own_square = self.cardinal[:, ridges].mT
+
+        mean = basis.weights @ values[:m] + self.means @ coefficients
+        mean += shares @ residuals - shares[:m] @ (own * residuals[:m])
+        terms = leverage[:, None] * residuals**2
+        # At the edge of the sample, fits extrapolate, and miss the rest of a stratum by
+        # more than its drawn row. L_j grows there too; in the interior it is below 1.
+        terms[:m] *= np.maximum(2 * own_square, 1)
         rule = terms.sum(axis=0) * widening(terms)
         return Estimate(mean, rule, self._sample_variance(coefficients, residuals))
 
