@@ -13,19 +13,19 @@ MOST_BATCHES = 1024
 _EVIDENCE = 3
 """The standard deviations by which a variance must exceed what is expected of it."""
 _MERGED = 4
-_FEWEST_BATCHES = 8
+_FEWEST_BATCHES, _MANY_BATCHES = 8, 128
 
 
-def widening(squares: Host, window: Host | int = 1) -> Host:
+def widening(squares: Host, divisor: Host | int = 1) -> Host:
     """Return the factor on a variance that is estimated as the sum of (m, q) `squares`.
 
     With it, two standard errors cover as often as if the variance were known. The
     degrees of freedom are Satterthwaite's, so they are few if a few terms dominate,
-    and they are shared among a `window` of lags.
+    over a `divisor` such as the number of lags summed.
     """
     shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
     terms = 1 / np.maximum(np.sum(shares**2, axis=0), 1 / len(shares))
-    freedom = np.maximum((2 * terms + 1) / window, 2)
+    freedom = np.maximum((2 * terms + 1) / divisor, 2)
     # Fisher's series for the quantile of Student's t that matches a normal 2.
     factor: Host = (1 + 1.25 / freedom + 1.53 / freedom**2) ** 2
     return factor
@@ -52,17 +52,19 @@ def variance_of_total(sums: Host, independent: Host, order: Order) -> Host:
     chains that are interleaved, or that never met.
     """
     variance = independent.copy()
-    if order == "chains" and len(sums) > 1:
-        variance = np.maximum(variance, _initial_sequence(sums))
+    assumed = _initial_sequence(sums) if order == "chains" and len(sums) > 1 else 0
     while (count := len(sums)) >= _FEWEST_BATCHES:
         # Wilson and Hilferty's quantile of a chi-square over its degrees of freedom.
         spread = 2 / (9 * count)
         critical = (1 - spread + _EVIDENCE * spread**0.5) ** 3
-        raised = np.sum(np.abs(sums) ** 2, axis=0) > critical * variance
+        # Once dependence is shown, an estimate from many batches needs no more proof.
+        expected = independent if count >= _MANY_BATCHES else variance
+        raised = np.sum(np.abs(sums) ** 2, axis=0) > critical * expected
         if raised.any():
-            variance[raised] = _initial_sequence(sums[:, raised])
+            found = _initial_sequence(sums[:, raised])
+            variance[raised] = np.maximum(variance[raised], found)
         sums = np.add.reduceat(sums, np.arange(0, count, _MERGED))
-    return variance
+    return np.maximum(variance, assumed, out=variance)
 
 
 def inflation(sums: Host, errors: Host, order: Order) -> Host:

@@ -16,7 +16,7 @@ from ._exchange import Candidates, exchange
 from ._pool import Pool, draw_rows, on_host, pool_size
 from ._shapes import shapes
 
-_MOST_CANDIDATES = 2**14
+_MOST_CANDIDATES = 12_288
 _ROWS_PER_FREE_NODE = 256
 _SHAPE_VARIANCE = 10
 """The variance, in nuggets, that the kernel gains for each statistic of shape."""

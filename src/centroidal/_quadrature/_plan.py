@@ -16,6 +16,7 @@ from ._methods import exact, stratify
 from ._pool import KERNEL_PASS, Pool, few_distinct_rows
 from ._result import IntegrationResult, export_result
 from ._sample import Sample, name_row, read_sample
+from ._serial import serial_blas
 from ._surrogate import Surrogate
 
 FEWEST_EVALUATIONS = 2
@@ -145,10 +146,12 @@ def make_plan(
             weights = backend_of(weights).xp.asarray(weights, copy=True)
         estimator = _EveryRow(exact(rows, indices).labels, weights, order)
     else:
-        pool = Pool(rows, k, rng)
-        fit = pool.cluster(k, "k-means++", None, rng)
-        _, strata = stratify(pool, fit, rng)
-        indices, estimator = strata.drawn, Surrogate.of(pool, fit.labels, strata, order)
+        with serial_blas():
+            pool = Pool(rows, k, rng)
+            fit = pool.cluster(k, "k-means++", None, rng)
+            _, strata = stratify(pool, fit, rng)
+            estimator = Surrogate.of(pool, fit.labels, strata, order)
+        indices = strata.drawn
     points = rows.export(rows.take(indices), rows.device_dtype)
     numbers = rows.export(indices, rows.index_dtype)
     return IntegrationPlan(points, numbers, estimator, sample.draws)

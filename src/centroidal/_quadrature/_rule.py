@@ -13,6 +13,7 @@ from ._integrand import Integrand, Mapper, evaluator, weighted_sum
 from ._methods import centroids, exact, free_nodes, rows_as_nodes, stratified_nodes
 from ._pool import KERNEL_PASS, Pool, few_distinct_rows
 from ._sample import name_row, read_sample
+from ._serial import serial_blas
 
 MOST_KERNEL_NODES = 2048
 """The time to choose nodes grows as the cube of their number."""
@@ -154,8 +155,9 @@ def quadrature(
     elif from_pool:
         if not start.is_random:
             init = run_once(rows, k, start, 0, 0.0, rng).last.centers
-        pool = Pool(rows, k, rng)
-        nodes = _FROM_POOL[method](pool, pool.cluster(k, init, max_iter, rng), rng)
+        with serial_blas():
+            pool = Pool(rows, k, rng)
+            nodes = _FROM_POOL[method](pool, pool.cluster(k, init, max_iter, rng), rng)
     else:
         # Ending on an update keeps the sample's mean, however the loop stopped.
         nodes = centroids(run_once(rows, k, start, updates, 0.0, rng).assignment)

@@ -180,7 +180,9 @@ class Surrogate:
         # At the edge of the sample, fits extrapolate, and miss the rest of a stratum by
         # more than its drawn row. L_j grows there too; in the interior it is below 1.
         terms[:m] *= np.maximum(2 * own_square, 1)
-        rule = terms.sum(axis=0) * widening(terms)
+        # With skewed residuals, a low estimate comes with a low variance. Halving the
+        # degrees of freedom allows for that.
+        rule = terms.sum(axis=0) * widening(terms, 2)
         return Estimate(mean, rule, self._sample_variance(coefficients, residuals))
 
     def _sample_variance(self, coefficients: Host, residuals: Host) -> Host:
