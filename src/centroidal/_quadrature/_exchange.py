@@ -15,7 +15,6 @@ import numpy as np
 from .._arrays import Host
 from ._discrepancy import Kernel, forward
 
-_SWEEPS = 2
 _BLOCKS = 8
 _LARGEST_BLOCK = 128
 _CANDIDATES = 3072
@@ -109,7 +108,7 @@ def exchange(candidates: Candidates, k: int, rng: np.random.Generator) -> Host:
     """Return the places of `k` nodes among the candidates, starting from the first."""
     nodes = np.arange(k)
     blocks = max(min(_BLOCKS, k), -(-k // _LARGEST_BLOCK))
-    for _ in range(_SWEEPS):
+    for _ in range(min(max(512 // k, 2), 4)):  # Sweeps over few nodes are cheap.
         for block in np.array_split(rng.permutation(k), blocks):
             others = rng.permutation(np.delete(np.arange(len(candidates.means)), nodes))
             tried = np.append(nodes[block], others[:_CANDIDATES])

@@ -19,7 +19,7 @@ from ._shapes import shapes
 _MOST_CANDIDATES = 12_288
 _ROWS_PER_FREE_NODE = 256
 _SHAPE_VARIANCE = 10
-"""The variance, in nuggets, that the kernel gains for each statistic of shape."""
+"""The most variance, in nuggets, that the kernel gains for each statistic of shape."""
 
 
 class Nodes(NamedTuple):
@@ -57,7 +57,8 @@ def _choose_rows(
     gamma = MappedRows(host, lambda _, points: points).kernel_means(candidates)
     means = kernel.means(gamma, pool.masses[places])
     traits = shapes(pool.embedding.standardize(host.backend, pool.values))[places]
-    traits *= (_SHAPE_VARIANCE * kernel.nugget) ** 0.5
+    # A few nodes cannot afford to match them, and their other errors hide the bias.
+    traits *= (min(len(start) / 12, _SHAPE_VARIANCE) * kernel.nugget) ** 0.5
     chosen = exchange(Candidates(kernel, candidates, traits, means), len(start), rng)
     return kernel, places[chosen]
 

@@ -29,7 +29,7 @@ _MOST_ENTRIES = 2**21
 
 def pool_size(rows: Rows, k: int, per_node: int = _ROWS_PER_NODE) -> int:
     most = min(_MOST_ENTRIES // (rows.d + 8), 1024 * per_node)
-    return max(min(per_node * max(k, 64), most), 8 * k)
+    return max(min(per_node * max(k, 256), most), 8 * k)
 
 
 def _is_whole(rows: Rows, count: int) -> bool:
