@@ -12,10 +12,14 @@ DISC = json.loads((DATA / "disc_integral.json").read_text())
 CASES = {case["id"]: case for case in INFERENCE["cases"]}
 
 
+def load_cases(name):
+    cases = json.loads((DATA / f"{name}.json").read_text())["cases"]
+    return {case["id"]: case for case in cases}
+
+
 def true_set(case):
-    return [
-        [low, np.inf if high is None else high] for low, high in case["truncation_set"]
-    ]
+    ends = np.array(case["truncation_set"], float)
+    return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
 
 
 def in_disc(points):

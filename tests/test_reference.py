@@ -4,21 +4,93 @@ import math
 
 import numpy as np
 import pytest
-from oracles import CASES, DISC, in_disc, true_set
+from oracles import CASES, DISC, in_disc, load_cases, true_set
 from scipy.stats import norm
 
 import centroidal as ct
 
+FEATURES, JOINT, DEPENDENT = map(load_cases, ["cadet", "multi_pair", "pcidep"])
+FINAL = {name: case for name, case in CASES.items() if case["final_set"]}
 
-def fit_and_test(case, x, scale=1.0):
-    fit = ct.kmeans(x, case["k"], init=case["init_rows"], max_iter=case["max_iter"])
+
+def fit_of(case, x):
+    return ct.kmeans(x, case["k"], init=case["init_rows"], max_iter=case["max_iter"])
+
+
+def noise_of(case, scale=1.0):
     if case["covariance"]:
-        noise = {"cov": np.array(case["covariance"]) * scale**2}
-    else:
-        noise = {"sigma": case["sigma_estimator"] or case["sigma"] * scale}
+        return {"cov": np.array(case["covariance"]) * scale**2}
+    return {"sigma": case["sigma_estimator"] or case["sigma"] * scale}
+
+
+def fit_and_test(case, x, scale=1.0, condition="path"):
+    fit, noise = fit_of(case, x), noise_of(case, scale)
     return fit, ct.compare_clusters(
-        x, fit, *case["clusters"], condition="path", **noise
+        x, fit, *case["clusters"], condition=condition, **noise
     )
+
+
+def assert_right(test, case):
+    assert test.exact
+    assert test.statistic == pytest.approx(case["statistic"], rel=1e-12)
+    np.testing.assert_allclose(test.intervals, true_set(case), rtol=1e-7)
+    assert test.log_pvalue == pytest.approx(
+        case["log10_p_exact"] * math.log(10), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", FINAL)
+def test_final_set(kernels, name):
+    case = FINAL[name]
+    _, test = fit_and_test(case, case["X"], condition="final")
+    assert test.exact
+    known = np.minimum(test.intervals, case["final_set_top"])
+    np.testing.assert_allclose(
+        known[known[:, 0] < known[:, 1]], case["final_set"], rtol=1e-7
+    )
+    assert test.log_pvalue == pytest.approx(
+        case["log10_p_final"] * math.log(10), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", FEATURES)
+def test_one_feature_alone_and_among_all(kernels, name):
+    case = FEATURES[name]
+    given = case["X"], fit_of(case, case["X"]), *case["clusters"]
+    for features, place in (case["feature"], 0), (None, case["feature"]):
+        table = ct.compare_features(
+            *given, features=features, condition="path", **noise_of(case)
+        )
+        assert_right(table[place], case)
+        assert table.naive_pvalue[place] == pytest.approx(
+            case["p_naive"], rel=1e-9, abs=1e-15
+        )
+
+
+@pytest.mark.parametrize("variance", ["known_variance", "unknown_variance"])
+@pytest.mark.parametrize("name", JOINT)
+def test_several_pairs(kernels, name, variance):
+    case, rule = JOINT[name], JOINT[name]["pair_rule"]
+    pairs = {"all": "all", "fixed": case["pairs"]}.get(rule, (rule, len(case["pairs"])))
+    sigma = case[variance].get("sigma", "unknown")
+    test = ct.compare_jointly(case["X"], fit_of(case, case["X"]), pairs, sigma=sigma)
+    assert sorted(map(sorted, test.pairs)) == sorted(map(sorted, case["pairs"]))
+    assert test.df == case[variance].get("df", case[variance].get("df_num"))
+    assert test.df_noise == case[variance].get("df_den")
+    assert_right(test, case[variance])
+
+
+@pytest.mark.parametrize("name", DEPENDENT)
+def test_dependent_rows(kernels, name):
+    case = DEPENDENT[name]
+    row_cov = np.where(
+        np.eye(len(case["X"])), case["row_variance"], case["row_covariance"]
+    )
+    given = case["X"], fit_of(case, case["X"]), *case["clusters"]
+    test = ct.compare_clusters(
+        *given, row_cov=row_cov, condition="path", **noise_of(case)
+    )
+    assert_right(test, case)
 
 
 @pytest.mark.parametrize("name", CASES)

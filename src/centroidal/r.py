@@ -234,7 +234,7 @@ def kmeans_inference(
         warnings.warn(
             f"`sig` was not given, so the median estimator set it to {test.sigma:.4g}. "
             "That is right only for round noise; for any other, use "
-            "centroidal.compare_clusters with `cov`.",
+            "centroidal.compare_clusters.",
             stacklevel=2,
         )
     return Inference(

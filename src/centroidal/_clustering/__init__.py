@@ -1,21 +1,30 @@
 """Seeding, Lloyd's loop, and the fit that they make."""
 
-from ._fit import check_k, kmeans, load_rows, run_once
-from ._lloyd import Step, lloyd
-from ._result import KMeansResult, Recipe, signature
-from ._start import check_init
+from ._fit import RESTART_TIE, check_k, improves, kmeans, load_rows, run_once
+from ._lloyd import Assigner, Step, lloyd
+from ._recipe import Recipe, Seeding, Stage, signature
+from ._result import KMeansResult
+from ._seeding import refill
+from ._start import check_init, first_centers
 from ._step import lloyd_step
 
 __all__ = [
+    "RESTART_TIE",
+    "Assigner",
     "KMeansResult",
     "Recipe",
+    "Seeding",
+    "Stage",
     "Step",
     "check_init",
     "check_k",
+    "first_centers",
+    "improves",
     "kmeans",
     "lloyd",
     "lloyd_step",
     "load_rows",
+    "refill",
     "run_once",
     "signature",
 ]

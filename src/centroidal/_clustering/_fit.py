@@ -8,11 +8,12 @@ from .._arrays import Array, Host, as_matrix, as_weights
 from .._blocks import Assignment, Job, Rows
 from .._checks import check_integer, check_real, check_rng
 from ._lloyd import Step, lloyd
-from ._result import KMeansResult, Recipe, signature
+from ._recipe import Recipe, Seeding, Stage, signature
+from ._result import KMeansResult
 from ._seeding import check_enough_rows
-from ._start import Start, check_init
+from ._start import Start, check_init, first_centers
 
-_TIE = 2.0**-40
+RESTART_TIE = 2.0**-40
 """A later run must lower the inertia by this share, so that rounding never decides."""
 
 
@@ -21,7 +22,8 @@ class Run(NamedTuple):
 
     assignment: Assignment
     last: Step
-    recipe: Recipe
+    seeding: Seeding
+    refilled: bool
 
 
 def check_k(k: Any, n: int) -> int:
@@ -40,7 +42,7 @@ def load_rows(
     """Check the values of data that is to be clustered."""
     # Larger samples tend to need more updates.
     passes = min(max_iter, 10 + x.shape[0] ** 0.5 / 2) + 2
-    seeds = k if start.is_random and start.recipe.init == "k-means++" else 0
+    seeds = k if start.method == "k-means++" else 0
     rows = Rows(x, as_weights(weights, x), job=Job(k, n_init * passes, n_init * seeds))
     check_enough_rows(rows, k)
     return rows
@@ -54,21 +56,16 @@ def run_once(
     tol: float,
     rng: np.random.Generator,
 ) -> Run:
-    recipe, centers = start.draw(rows, k, rng)
-    if recipe.data and recipe.data != signature(rows, recipe.rows):
-        recipe = Recipe("centers")  # A fit of other data passes on only its centres.
-    assignment, refilled = Assignment(rows), recipe.refilled
-    for step in lloyd(assignment, centers, max_iter, tol):
+    seeding = start.draw(rows, k, rng)
+    assignment, refilled = Assignment(rows), False
+    for step in lloyd(assignment, first_centers(rows, seeding), max_iter, tol):
         refilled |= bool(step.refills)
-    recipe = recipe._replace(
-        n_updates=recipe.n_updates + step.n_iter,
-        weighted=recipe.weighted or rows.weights is not None,
-        refilled=refilled,
-        data=signature(rows, recipe.rows)
-        if recipe.init in ("random", "rows")
-        else None,
-    )
-    return Run(assignment, step, recipe)
+    return Run(assignment, step, seeding, refilled)
+
+
+def improves(inertia: float, best: float) -> bool:
+    """Tell whether a later run replaces the best so far."""
+    return inertia < best * (1 - RESTART_TIE)
 
 
 class _Outcome(NamedTuple):
@@ -78,13 +75,6 @@ class _Outcome(NamedTuple):
     labels: list[Array]
     sizes: Host
     last: Step
-    recipe: Recipe
-
-
-def _outcome(run: Run) -> _Outcome:
-    assignment = run.assignment
-    totals = assignment.inertia(), assignment.labels(), assignment.sizes()
-    return _Outcome(*totals, run.last, run.recipe)
 
 
 def kmeans(
@@ -158,11 +148,23 @@ def kmeans(
     rng = check_rng(rng)
     rows = load_rows(x, weights, k, start, max_iter, n_init)
 
-    best = _outcome(run_once(rows, k, start, max_iter, tol, rng))
-    for _ in range(n_init - 1):
-        other = _outcome(run_once(rows, k, start, max_iter, tol, rng))
-        best = other if other.inertia < best.inertia * (1 - _TIE) else best
-        del other
+    seedings: list[Seeding] = []
+    best, n_steps, refilled = None, 0, False
+    for _ in range(n_init):
+        assignment, last, seeding, refills = run_once(
+            rows, k, start, max_iter, tol, rng
+        )
+        inertia = assignment.inertia()
+        if best is None or improves(inertia, best.inertia):
+            best = _Outcome(inertia, assignment.labels(), assignment.sizes(), last)
+        del assignment
+        seedings.append(seeding)
+        n_steps, refilled = n_steps + last.n_iter + 1, refilled or refills
+    assert best is not None
+    stages, weighted = (Stage(max_iter, tol),), rows.weights is not None
+    recipe = Recipe(
+        tuple(seedings), stages, n_steps, weighted, refilled, signature(rows)
+    )
     size_dtype = rows.index_dtype if rows.weights is None else rows.widest_dtype
     return KMeansResult(
         centers=rows.export(best.last.centers, rows.device_dtype),
@@ -171,5 +173,5 @@ def kmeans(
         inertia=best.inertia,
         n_iter=best.last.n_iter,
         converged=best.last.converged,
-        _recipe=best.recipe._replace(n_init=max(n_init, best.recipe.n_init)),
+        _recipe=start.earlier.continued(recipe) if start.earlier else recipe,
     )

@@ -1,10 +1,9 @@
 """Lloyd's loop, as a generator that fits, quadrature and tests all consume."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 from .._arrays import Host
-from .._blocks import Assignment
 from ._seeding import refill
 
 
@@ -20,8 +19,24 @@ class Step(NamedTuple):
     """The rows to which emptied centres were moved."""
 
 
+class Assigner(Protocol):
+    """What the loop needs of an `Assignment`; a replay on moved data stands in."""
+
+    @property
+    def rows(self) -> Any:
+        """What to refill from; its `dtype` is that of the centres."""
+
+    def step(self, centers: Host) -> float: ...
+    def empty_clusters(self) -> Host: ...
+    def means(self) -> Host: ...
+
+
 def lloyd(
-    assignment: Assignment, centers: Host, max_iter: int, tol: float = 0.0
+    assignment: Assigner,
+    centers: Host,
+    max_iter: int,
+    tol: float = 0.0,
+    refill: Callable[[Any, Host, Host], tuple[Host, list[int]]] = refill,
 ) -> Iterator[Step]:
     """Assign, then update and assign until no more than `tol` of the weight moves.
 

@@ -1,44 +1,11 @@
 """What `kmeans` returns."""
 
-import zlib
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
-
-import numpy as np
 
 from .._arrays import Array, as_matrix, check_same_place, is_array, to_host
 from .._blocks import Job, Rows
 from .._kernels import backend_of
-
-
-class Recipe(NamedTuple):
-    """How a fit was made: enough to replay it, without its history."""
-
-    init: Literal["k-means++", "random", "rows", "centers"]
-    rows: tuple[int, ...] = ()
-    """The rows at which the centres started."""
-    n_init: int = 1
-    n_updates: int = 0
-    """Including those of the fits that this one continues."""
-    weighted: bool = False
-    refilled: bool = False
-    data: "Signature | None" = None
-
-
-class Signature(NamedTuple):
-    """Cheap facts that differ between most data sets, and most orders of the rows."""
-
-    dtype: str
-    n: int
-    extent: tuple[float, float]
-    start: int
-    """A checksum of the rows at which the centres started."""
-
-
-def signature(rows: Rows, start: tuple[int, ...]) -> Signature:
-    first = rows.take(np.minimum(np.array(start, np.int64), rows.n - 1))
-    extent = rows.largest, rows.smallest
-    return Signature(rows.dtype.__name__, rows.n, extent, zlib.crc32(first.tobytes()))
+from ._recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Host
 from .._blocks import Rows, SeedDistances
 from .._limits import NEGLIGIBLE_WEIGHT
+from ._recipe import Seeding
 
 _ANY_DISTANCE = 2.0**-860
 """As a ceiling, this makes all rows that are not on a seed equally far."""
@@ -57,14 +58,15 @@ def check_enough_rows(rows: Rows, k: int) -> None:
         random_rows(rows, k, lambda count: (np.arange(count) + 0.5) / count)
 
 
-def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Host:
+def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Seeding:
     """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
     first = _draw_by_weight(rows, rng.random(1))
     quantiles = rng.random((k - 1, 2 + int(math.log(k))))
     candidates, winners = SeedDistances(rows, rows.take(first)).grow(quantiles)
     if len(winners) < k - 1:
         raise too_few_rows(rows, k, len(winners) + 1)
-    return np.append(first, candidates[np.arange(k - 1), winners])
+    chosen = np.append(first, candidates[np.arange(k - 1), winners])
+    return Seeding(tuple(chosen.tolist()), candidates=candidates)
 
 
 def refill(rows: Rows, centers: Host, empty: Host) -> tuple[Host, list[int]]:

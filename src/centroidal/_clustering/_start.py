@@ -1,6 +1,6 @@
 """Read the `init` argument."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,44 +9,49 @@ from .._blocks import Rows, check_magnitude, float_dtype
 from .._checks import check_choice
 from .._kernels import backend_of
 from .._limits import LARGEST
-from ._result import KMeansResult, Recipe
+from ._recipe import Recipe, Seeding
+from ._result import KMeansResult
 from ._seeding import kmeans_plus_plus, random_rows
 
 
 class Start(NamedTuple):
     """A checked `init`."""
 
-    recipe: Recipe
-    centers: Host | None = None
+    method: Literal["k-means++", "random"] | Seeding
+    earlier: Recipe | None = None
+    """The recipe of a fit that is to be continued."""
 
     @property
     def is_random(self) -> bool:
-        return self.centers is None and not self.recipe.rows
+        return isinstance(self.method, str)
 
-    def draw(self, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Recipe, Host]:
-        """Return the first centres of one run, and a recipe that names their rows."""
-        recipe = self.recipe
-        if self.centers is not None:
-            return recipe, self.centers.astype(rows.dtype)
-        if recipe.init == "k-means++":
-            recipe = Recipe("k-means++", tuple(kmeans_plus_plus(rows, k, rng).tolist()))
-        elif recipe.init == "random":
-            recipe = Recipe("random", tuple(random_rows(rows, k, rng.random).tolist()))
-        return recipe, rows.take(recipe.rows)
+    def draw(self, rows: Rows, k: int, rng: np.random.Generator) -> Seeding:
+        if isinstance(self.method, Seeding):
+            return self.method
+        if self.method == "random":
+            return Seeding(tuple(random_rows(rows, k, rng.random).tolist()))
+        return kmeans_plus_plus(rows, k, rng)
+
+
+def first_centers(rows: Rows, seeding: Seeding) -> Host:
+    if seeding.centers is None:
+        return rows.take(seeding.rows)
+    return seeding.centers.astype(rows.dtype)
 
 
 def check_init(init: Any, x: Array, k: int) -> Start:
     if isinstance(init, str) or init is None:
         check_choice("init", init, ["k-means++", "random"])
-        return Start(Recipe("random" if init == "random" else "k-means++"))
+        return Start("random" if init == "random" else "k-means++")
     if isinstance(init, KMeansResult):
-        recipe, centers = init._recipe, init.centers
+        earlier, centers = init._recipe, init.centers
     else:
         array = as_array("init", init)
         if array.ndim == 1 and backend_of(array).xp.isdtype(array.dtype, "integral"):
-            return Start(Recipe("rows", _check_rows(to_host(array), x.shape[0], k)))
-        recipe, centers = Recipe("centers"), init
-    return Start(recipe, read_centers("init", check_centers("init", centers, x, k), x))
+            return Start(Seeding(_check_rows(to_host(array), x.shape[0], k)))
+        earlier, centers = None, init
+    values = read_centers("init", check_centers("init", centers, x, k), x)
+    return Start(Seeding(centers=values), earlier)
 
 
 def _check_rows(rows: Host, n: int, k: int) -> tuple[int, ...]:

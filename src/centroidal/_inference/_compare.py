@@ -1,82 +1,71 @@
-"""`compare_clusters`: test whether two k-means clusters have the same mean."""
+"""`compare_clusters` and `compare_pairs`: do two k-means clusters have the same mean?"""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-import numpy as np
-
-from .._arrays import Array, as_matrix, check_same_columns, check_same_place
-from .._blocks import Job, Rows
-from .._checks import check_integer
-from .._clustering import KMeansResult, Recipe
-from ._chi import log_tail
-from ._noise import check_noise
-from ._path import check_data, not_the_data, path_set
-from ._rounding import check_rounding
-
-
-@dataclass(frozen=True, eq=False)
-class ComparisonResult:
-    """A selective test between two clusters.
-
-    Attributes
-    ----------
-    statistic : float
-        The distance between the two means: Euclidean with `sigma`, Mahalanobis
-        with `cov`.
-    pvalue : float
-        The selective p-value. It underflows to 0 below about 1e-308.
-    log_pvalue : float
-        Its natural logarithm, which does not underflow.
-    naive_pvalue : float
-        The p-value that ignores how the clusters were found. It is *not* valid.
-    intervals : array of shape (m, 2)
-        The conditioning set: the values of the statistic at which the fit would
-        have made the same assignments. The last end may be infinite.
-    exact : bool
-        False if a row lay equally near to two centres, as in rounded data. Then
-        `pvalue` is an upper bound, and `intervals` ignores that tie above
-        `statistic`.
-    noise : {"sigma", "median", "cov"}
-        The noise model that was used.
-    sigma : float or None
-        The noise's standard deviation, given or estimated; None with `cov`.
-    df : int
-        The degrees of freedom: the number of columns, or the rank of `cov`.
-    """
-
-    statistic: float
-    pvalue: float
-    log_pvalue: float
-    naive_pvalue: float
-    intervals: Array
-    exact: bool
-    noise: Literal["sigma", "median", "cov"]
-    sigma: float | None
-    df: int
+from .._arrays import Array, check_same_columns
+from .._checks import check_choice
+from .._clustering import KMeansResult
+from ._condition import condition as find_regions
+from ._courses import Courses, lines, ray_law
+from ._hotelling import check_estimable, hotelling
+from ._laws import Law
+from ._noise import Noise, check_noise
+from ._results import (
+    ADJUSTMENTS,
+    ComparisonResult,
+    ComparisonTable,
+    summarise,
+    tabulate,
+)
+from ._rounding import Rounding
+from ._subject import Request, Subject, check_request
 
 
-def _check_testable(recipe: Recipe) -> None:
-    """Refuse a fit whose making involved choices that the test does not cover."""
-    refit = 'Refit with kmeans(x, k, init="random")'
-    if recipe.weighted:
-        cause = f"was made with `weights`. {refit} and no weights"
-    elif recipe.init == "centers":
-        cause = (
-            "started from given centres, or from a fit of other or reordered data, "
-            "and those may depend on `x`. "
-            f"{refit}, or pass row numbers as `init`"
+def _known_noise(subject: Subject, a: int, b: int, noise: Noise) -> tuple[Courses, Law]:
+    difference = subject.means[a] - subject.means[b]
+    statistic = length = math.hypot(*difference)
+    df = subject.rows.d
+    if (spectrum := noise.spectrum) is not None:
+        statistic, df = (
+            math.hypot(*difference @ spectrum.whitener),
+            len(spectrum.values),
         )
-    elif recipe.init == "k-means++":
-        cause = f'started from init="k-means++", which looks at the data. {refit}'
-    elif recipe.n_init > 1:
-        cause = f"is the best of n_init={recipe.n_init} restarts. {refit} and n_init=1"
-    elif recipe.refilled:
-        cause = f"refilled an emptied cluster. {refit} and another seed or a smaller k"
-    else:
-        return
-    raise ValueError(f"The p-value would not be valid, because `fit` {cause}.")
+        if not spectrum.spans(difference):
+            raise ValueError(
+                f"`cov` has rank {df} of {subject.rows.d}, and the clusters differ in "
+                "a direction where it allows no noise. Pass a `cov` of full rank, or "
+                "cluster only the directions in which it has noise."
+            )
+    deviation, row_speeds = noise.contrast(subject, a, b)
+    chi = statistic / (noise.sigma or 1.0) / deviation
+    reported = statistic if noise.row_cov is None else chi
+    law = ray_law(subject, reported, chi, length, df)
+    courses = lines(subject, a, b, (difference / length)[:, None], row_speeds)
+    return courses, law
+
+
+def _compare(
+    request: Request, pairs: Sequence[tuple[int, int]], noise: Noise
+) -> tuple[Subject, list[ComparisonResult]]:
+    if noise.kind == "unknown":
+        check_estimable(request.x.shape[1])
+    subject, tests = Subject(request, len(pairs)), []
+    with subject.backend.scope():
+        noise = noise.estimated(subject.rows)
+        rounding = Rounding(subject, noise)
+        name = "unknown cov" if noise.kind == "unknown" else noise.name
+        for a, b in pairs:
+            law: Law
+            if noise.kind == "unknown":
+                courses, law = hotelling(subject, a, b)
+            else:
+                courses, law = _known_noise(subject, a, b, noise)
+            law = law.tempered(rounding.power([(a, b)]))
+            (region,) = find_regions(subject, courses, [law], n_tests=len(pairs))
+            tests.append(summarise(subject.rows, region, name, noise.sigma, [(a, b)]))
+    return subject, tests
 
 
 def compare_clusters(
@@ -87,41 +76,62 @@ def compare_clusters(
     *,
     sigma: float | Literal["median"] | None = None,
     cov: Array | None = None,
-    condition: str = "final",
+    row_cov: Any = None,
+    condition: Literal["final", "path"] = "final",
+    budget: float = 1.0,
+    independent_init: bool = False,
 ) -> ComparisonResult:
     """Test whether two clusters have the same mean, though `x` chose the clusters.
 
-    The rows are taken to be independent and Gaussian, each with its own mean and
-    all with the same known noise. The null hypothesis is that those means have the
-    same average in cluster `a` as in cluster `b`.
+    By default the noise is unknown. The null hypothesis is then that the rows of `a`
+    and `b` are one Gaussian population, with any covariance, and the statistic is
+    Hotelling's, as an F.
+
+    With `sigma` or `cov`, each row is Gaussian with that noise and its own mean. The
+    null hypothesis is that those means have the same average in `a` as in `b`, and
+    the statistic is the distance between the two clusters' means.
 
     Parameters
     ----------
     x : array of shape (n, d) or (n,)
         The data that `fit` was made from.
     fit : KMeansResult
-        One unweighted run, from ``init="random"`` or from row numbers. The seed,
-        the rows and `k` must not have been chosen by looking at results.
+        Any fit without weights. Its seed and `k` must not have been chosen by
+        looking at results.
     a, b : int
         Two different clusters, numbered from 0.
     sigma : float or "median", optional
         The standard deviation of round noise: the same in every column, with no
         correlation. ``"median"`` estimates it from the data. On noise that is not
-        round, either gives far too many false rejections.
+        round, either gives far too many false rejections. The distance is Euclidean.
     cov : array of shape (d, d), optional
-        The covariance of the noise. Give one of `sigma` and `cov`.
-    condition : {"path"}
-        Must be given: the default, ``"final"``, is not available in this version.
-        ``"path"`` conditions on every assignment that the fit made [1]_.
+        The covariance of the noise, instead of `sigma`. The distance is Mahalanobis's.
+    row_cov : array of shape (n, n) or (n,), sparse matrix or LinearOperator, optional
+        The covariance between rows, which multiplies that of `sigma` or `cov` [2]_;
+        1-D for variances alone. The statistic is then in standard errors.
+    condition : {"final", "path"}
+        Condition on the final clusters, or on every assignment that the fit made
+        [1]_. The second is faster, and has less power.
+    budget : float
+        Scales the work allowed under ``"final"``; ``math.inf`` sets no limit. If the
+        work runs out, the p-value is an upper bound and `exact` is false.
+    independent_init : bool
+        Declares that the centres passed as `init` owe nothing to `x`. Without this,
+        a fit from given centres is refused.
 
     Returns
     -------
     ComparisonResult
 
+    See Also
+    --------
+    compare_pairs, compare_features, compare_jointly, dither
+
     References
     ----------
     .. [1] Y. T. Chen and D. M. Witten, "Selective inference for k-means
        clustering", arXiv:2203.15267.
+    .. [2] González-Delgado et al., arXiv:2310.11822.
 
     Examples
     --------
@@ -130,60 +140,63 @@ def compare_clusters(
     >>> import numpy as np
     >>> import centroidal as ct
     >>> x = np.random.default_rng(0).normal(size=(100, 2))
-    >>> fit = ct.kmeans(x, 3, init="random", rng=0)
-    >>> test = ct.compare_clusters(x, fit, 0, 1, sigma=1, condition="path")
-    >>> test.naive_pvalue < 1e-6, test.pvalue > 0.05
-    (True, True)
+    >>> test = ct.compare_clusters(x, ct.kmeans(x, 3, rng=0), 0, 1)
+    >>> test.naive_pvalue < 1e-6, test.pvalue > 0.05, test.noise
+    (True, True, 'unknown cov')
     """
-    if not isinstance(fit, KMeansResult):
-        raise TypeError(f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`.")
     check_same_columns("cov", cov, x)
-    x, (k, d) = as_matrix("x", x), fit.centers.shape
-    check_same_place("fit.centers", fit.centers, x)
-    if tuple(x.shape) != (expected := (fit.labels.shape[0], d)):
-        raise not_the_data(f"it has shape {tuple(x.shape)}, not {expected}")
-    if k == 1:
-        raise ValueError("`fit` has only one cluster. Refit with k of at least 2.")
-    a = check_integer("a", a, low=0, high=k - 1)
-    b = check_integer("b", b, low=0, high=k - 1)
-    if a == b:
-        raise ValueError(f"`a` and `b` are both {a}. Pass two different clusters.")
-    _check_testable(fit._recipe)
-    noise = check_noise(sigma, cov, d)
-    if not (isinstance(condition, str) and condition == "path"):
-        raise ValueError(
-            f"`condition` is {condition!r}, which this version does not have. "
-            'Pass condition="path".'
-        )
-
-    rows = Rows(x, job=Job(k, 10 * (fit._recipe.n_updates + 1)))
-    final = check_data(rows, fit)
-    means, sizes = final.means(), final.sizes()
-    del final
-    difference = means[a] - means[b]
-    statistic, sigma, df = noise.measure(rows, difference)
-    length = math.hypot(*difference)
-    chi = statistic / (sigma or 1.0) / math.sqrt(1 / sizes[a] + 1 / sizes[b])
-    if not 1e-150 < chi < 1e150:
-        raise ValueError(
-            f"The clusters' means are {chi:.3g} standard errors apart, which float64 "
-            "cannot square. Pass `sigma` or `cov` in the units of `x`."
-        )
-    along = length / statistic * (sigma or 1.0)
-    given = noise.kind != "median"
-    check_rounding(rows, fit.labels, (a, b), means, along, noise_is_given=given)
-    allowed, tied = path_set(rows, fit, a, b, sizes, difference)
-
-    changes = allowed / length  # As shares of the statistic.
-    log_pvalue = log_tail(chi, changes * chi, df)
-    return ComparisonResult(
-        statistic=statistic,
-        pvalue=math.exp(log_pvalue),
-        log_pvalue=log_pvalue,
-        naive_pvalue=math.exp(log_tail(chi, np.array([[-chi, math.inf]]), df)),
-        intervals=rows.export(statistic * (1 + changes), rows.widest_dtype),
-        exact=not tied,
-        noise=noise.kind,
-        sigma=sigma,
-        df=df,
+    request = check_request(x, fit, condition, budget, independent_init)
+    pair = request.check_pair(a, b)
+    _, (test,) = _compare(
+        request, [pair], check_noise(sigma, cov, row_cov, request.x.shape)
     )
+    return test
+
+
+def compare_pairs(
+    x: Array,
+    fit: KMeansResult,
+    *,
+    pairs: Literal["all"] | Sequence[tuple[int, int]] = "all",
+    sigma: float | Literal["median"] | None = None,
+    cov: Array | None = None,
+    row_cov: Any = None,
+    condition: Literal["final", "path"] = "final",
+    adjust: Literal["holm", "bh", "none"] = "holm",
+    budget: float = 1.0,
+    independent_init: bool = False,
+) -> ComparisonTable:
+    """Run `compare_clusters` on every pair of clusters, and adjust for their number.
+
+    Parameters
+    ----------
+    x, fit, sigma, cov, row_cov, condition, budget, independent_init
+        As for `compare_clusters`.
+    pairs : "all" or sequence of (int, int)
+        The pairs to test.
+    adjust : {"holm", "bh", "none"}
+        Holm's adjustment for the chance of any false rejection, or Benjamini and
+        Hochberg's for the false discovery rate.
+
+    Returns
+    -------
+    ComparisonTable
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import centroidal as ct
+    >>> means = np.repeat([[0, 0], [12, 0], [0, 12]], 50, axis=0)
+    >>> x = np.random.default_rng(0).normal(means)
+    >>> table = ct.compare_pairs(x, ct.kmeans(x, 3, rng=0))
+    >>> table.pairs, table.adjusted_pvalue < 0.001
+    (((0, 1), (0, 2), (1, 2)), array([ True,  True,  True]))
+    """
+    check_same_columns("cov", cov, x)
+    request = check_request(x, fit, condition, budget, independent_init)
+    chosen = request.check_pairs(pairs)
+    check_choice("adjust", adjust, ADJUSTMENTS)
+    subject, tests = _compare(
+        request, chosen, check_noise(sigma, cov, row_cov, request.x.shape)
+    )
+    return tabulate(subject.rows, tests, adjust)

@@ -1,4 +1,4 @@
-"""The noise model: read `sigma` or `cov`, and measure a difference against it."""
+"""The noise model: read `sigma`, `cov` and `row_cov`."""
 
 import math
 from typing import Any, Literal, NamedTuple
@@ -9,6 +9,11 @@ from .._arrays import Host, as_array, check_finite, to_host
 from .._blocks import Rows
 from .._checks import check_real
 from ._median import median_sigma
+from ._row_cov import RowCov
+from ._subject import Subject
+
+MOST_COLUMNS = 2048
+"""The side of the largest covariance that is decomposed; that takes several copies."""
 
 
 class Spectrum(NamedTuple):
@@ -20,10 +25,55 @@ class Spectrum(NamedTuple):
     values: Host
     """(rank,), positive."""
     rounding: float
+    """Eigenvalues up to this were taken for 0."""
+
+    @classmethod
+    def of(cls, cov: Host, eps: float) -> tuple["Spectrum", Host]:
+        """Decompose a matrix with entries good to `eps`; also return all eigenvalues."""
+        scales, d = _scales(cov), len(cov)
+        correlation = cov / scales / scales[:, None]
+        values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
+        # How far the rounding of the entries, and of `eigh`, moves an eigenvalue of 0.
+        rounding = max(
+            4 * eps * math.sqrt(d) + 2.0**-50 * d * values[-1], -2 * values[0]
+        )
+        keep = values > rounding
+        return cls(scales, vectors[:, keep], values[keep], rounding), values
+
+    @property
+    def factor(self) -> Host:
+        """(d, rank): the covariance is this times its transpose."""
+        return np.asarray(self.scales[:, None] * self.vectors * np.sqrt(self.values))
+
+    @property
+    def whitener(self) -> Host:
+        """(d, rank): takes rows of this covariance to round noise of deviation 1."""
+        return np.asarray(self.vectors / np.sqrt(self.values) / self.scales[:, None])
+
+    def spans(self, difference: Host) -> bool:
+        """Tell whether this noise can make such a difference."""
+        scaled = difference / self.scales
+        outside = math.hypot(*(scaled - self.vectors @ (scaled @ self.vectors)))
+        return outside <= math.sqrt(self.rounding) * max(math.hypot(*scaled), 1)
+
+
+def _scales(cov: Host) -> Host:
+    scales: Host = np.sqrt(np.abs(np.diag(cov)))
+    scales[scales == 0] = scales.max() or 1.0
+    return scales
+
+
+def too_many_columns(cause: str, d: int) -> ValueError:
+    return ValueError(
+        f"{cause} a covariance of {d} columns, and the limit is {MOST_COLUMNS}. Cluster "
+        "fewer columns, such as principal components; or pass `sigma` for round noise."
+    )
 
 
 def decompose(name: str, matrix: Any, d: int) -> Spectrum:
     """Check a positive semidefinite matrix, whatever the units of its columns."""
+    if d > MOST_COLUMNS:
+        raise too_many_columns(f"`{name}` is", d)
     given = to_host(as_array(name, matrix))
     if d == 1 and given.size == 1:
         given = given.reshape(1, 1)
@@ -36,87 +86,92 @@ def decompose(name: str, matrix: Any, d: int) -> Spectrum:
     cov = given.astype(np.float64)
     single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
     eps = float(np.finfo(np.float32 if single else np.float64).eps)
-    scales = np.sqrt(np.abs(np.diag(cov)))
-    scales[scales == 0] = scales.max() or 1.0
-    correlation = cov / scales / scales[:, None]
-    asymmetry = np.abs(correlation - correlation.T)
+    asymmetry = np.abs(cov - cov.T) / _scales(cov) / _scales(cov)[:, None]
     if asymmetry.max() > max(4 * d * eps, 1e-6):
         i, j = np.unravel_index(asymmetry.argmax(), asymmetry.shape)
         raise ValueError(
             f"`{name}` is not symmetric: entry ({i}, {j}) is {cov[i, j]}, but "
             f"({j}, {i}) is {cov[j, i]}. Pass a symmetric positive semidefinite matrix."
         )
-    values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
+    spectrum, values = Spectrum.of(cov, eps)
     if values[0] < -4 * d * eps * values[-1] or values[-1] <= 0:
         raise ValueError(
             f"`{name}` is zero or not positive semidefinite: on a unit diagonal, its "
             f"smallest eigenvalue is {values[0]:.3g}. Pass a valid covariance, such "
             "as numpy.cov gives for data with no missing values."
         )
-    # How far the rounding of the entries, and of `eigh`, moves an eigenvalue of 0.
-    rounding = max(4 * eps * math.sqrt(d) + 2.0**-50 * d * values[-1], -2 * values[0])
-    keep = values > rounding
-    return Spectrum(scales, vectors[:, keep], values[keep], rounding)
+    return spectrum
 
 
 def invert(name: str, precision: Any, d: int) -> Host:
     """Return the covariance that has the given inverse."""
-    scales, vectors, values, _ = decompose(name, precision, d)
-    if len(values) < d:
+    factor = decompose(name, precision, d).whitener
+    if factor.shape[1] < d:
         raise ValueError(
-            f"`{name}` has rank {len(values)} of {d}, so it is the inverse of no "
+            f"`{name}` has rank {factor.shape[1]} of {d}, so it is the inverse of no "
             "covariance. Pass a positive definite matrix."
         )
-    factor = vectors / np.sqrt(values) / scales[:, None]
     return np.asarray(factor @ factor.T)
 
 
-class Measure(NamedTuple):
-    statistic: float
-    sigma: float | None
-    """The scale of the statistic's noise; None if it is already standardised."""
-    df: int
-
-
 class Noise(NamedTuple):
-    kind: Literal["sigma", "median", "cov"]
+    """A checked noise model; `kind` is the name that results give it."""
+
+    kind: Literal["sigma", "median", "cov", "unknown"]
     sigma: float | None = None
     spectrum: Spectrum | None = None
+    row_cov: RowCov | None = None
 
-    def measure(self, rows: Rows, difference: Host) -> Measure:
-        """Return the length of a difference of means, in this noise's metric."""
-        if self.spectrum is None:
-            sigma = median_sigma(rows) if self.sigma is None else self.sigma
-            return Measure(math.hypot(*difference), sigma, rows.d)
-        scales, vectors, values, rounding = self.spectrum
-        scaled = difference / scales
-        inside = scaled @ vectors
-        outside = math.hypot(*(scaled - vectors @ inside))
-        if outside > math.sqrt(rounding) * max(math.hypot(*scaled), 1):
-            raise ValueError(
-                f"`cov` has rank {len(values)} of {rows.d}, and the clusters differ in "
-                "a direction where it allows no noise. Pass a `cov` of full rank, or "
-                "cluster only the directions in which it has noise."
-            )
-        return Measure(math.hypot(*(inside / np.sqrt(values))), None, len(values))
+    @property
+    def name(self) -> str:
+        return self.kind if self.row_cov is None else f"{self.kind} and row_cov"
 
-
-def check_noise(sigma: Any, cov: Any, d: int) -> Noise:
-    if sigma is not None and cov is not None:
-        raise ValueError("Both `sigma` and `cov` were given. Pass only one of them.")
-    if cov is not None:
-        return Noise("cov", spectrum=decompose("cov", cov, d))
-    if sigma is None:
-        raise ValueError(
-            "`sigma` and `cov` are both None, but this version cannot test with "
-            "unknown noise. Pass the noise's standard deviation as `sigma`, or its "
-            'covariance as `cov`; sigma="median" estimates noise that is round.'
+    def estimated(self, rows: Rows) -> "Noise":
+        """Fill in the median estimate, if that was asked for."""
+        return (
+            self._replace(sigma=median_sigma(rows)) if self.kind == "median" else self
         )
+
+    def contrast(self, subject: Subject, a: int, b: int) -> tuple[float, Host | None]:
+        """Return the deviation of a difference of means, for noise of deviation 1.
+
+        With dependent rows, also return how fast each row moves with that difference.
+        """
+        weights = subject.contrast(a, b)
+        if self.row_cov is None:
+            return math.sqrt(np.abs(weights).sum()), None
+        return self.row_cov.spread(weights[to_host(subject.fit.labels)])
+
+
+def check_sigma(sigma: Any, others: str) -> Noise:
     if isinstance(sigma, str) and sigma == "median":
         return Noise("median")
-    expected = 'a positive number or "median"; for unequal columns, pass `cov`'
+    expected = f'a positive number or "median"{others}'
     if isinstance(sigma, str):
         raise ValueError(f"`sigma` is {sigma!r}. Pass {expected}.")
     return Noise(
         "sigma", check_real("sigma", sigma, lambda s: 0 < s < math.inf, expected)
+    )
+
+
+def check_noise(sigma: Any, cov: Any, row_cov: Any, shape: tuple[int, int]) -> Noise:
+    if sigma is not None and cov is not None:
+        raise ValueError("Both `sigma` and `cov` were given. Pass only one of them.")
+    if (
+        row_cov is not None
+        and cov is None
+        and (sigma is None or isinstance(sigma, str))
+    ):
+        raise ValueError(
+            "`row_cov` was given, but the noise cannot be estimated from dependent "
+            "rows. Pass a number as `sigma`, or `cov`."
+        )
+    if cov is not None:
+        noise = Noise("cov", spectrum=decompose("cov", cov, shape[1]))
+    elif sigma is not None:
+        noise = check_sigma(sigma, "; for unequal columns, leave it out or pass `cov`")
+    else:
+        return Noise("unknown")
+    return (
+        noise if row_cov is None else noise._replace(row_cov=RowCov(row_cov, shape[0]))
     )

@@ -1,48 +1,28 @@
-"""The conditioning set: where along a line every assignment of a fit is unchanged.
+"""The values of z at which every choice of the fit stays as it was.
 
-The two clusters slide apart along their difference in means, by a displacement z,
-and all other rows stay. The fit is replayed once. Each centre is a mean of rows, so
-it slides too, at the mean of their speeds.
+The fit is replayed once on the data themselves, for any number of courses. Each
+centre is a mean of rows, so its track is the same mean of theirs.
 """
 
 import math
-from functools import partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
 from .._blocks import Assignment, Rows
-from .._clustering import KMeansResult, lloyd, signature
-from .._kernels import Block, Motion, Narrowed, intersect
+from .._blocks._moving import MovingRows, near_rows
+from .._clustering import Seeding, first_centers, refill
+from .._kernels import Block, Motion
+from .._kernels._polynomials import require
+from .._kernels._types import TIE
+from ._courses import Courses, Slide
+from ._replay import FARTHEST_TIE, replay
+from ._subject import Subject, not_the_data
 
-
-def not_the_data(cause: str) -> ValueError:
-    return ValueError(
-        f"`x` is not the data that `fit` was made from: {cause}. "
-        "Pass the very array that was clustered, with its rows in the same order."
-    )
-
-
-def check_data(rows: Rows, fit: KMeansResult) -> Assignment:
-    """Check in one pass that `fit` describes `rows`; return its last assignment."""
-    found, expected = signature(rows, fit._recipe.rows), fit._recipe.data
-    if expected is not None and found.dtype != expected.dtype:
-        raise not_the_data(f"it is {found.dtype}, and that was {expected.dtype}")
-    if found != expected:
-        raise not_the_data("it has other values, or another order")
-    assignment = Assignment(rows)
-    assignment.step(to_host(fit.centers))
-    if not math.isclose(assignment.inertia(), fit.inertia, rel_tol=1e-12):
-        raise not_the_data("it gives another inertia")
-    xp = rows.backend.xp
-    same = rows.map(
-        lambda _, ours, theirs: bool(xp.all(ours == xp.astype(theirs, ours.dtype))),
-        assignment.labels(),
-        rows.split(fit.labels),
-    )
-    if not all(same):
-        raise not_the_data("it gives other labels")
-    return assignment
+_FEW_ROWS = 1000
+"""Up to this many rows, it does not pay to pick out those near a boundary."""
 
 
 def _resolution(rows: Rows, centers: Host, centers_are_rows: bool) -> float:
@@ -53,60 +33,205 @@ def _resolution(rows: Rows, centers: Host, centers_are_rows: bool) -> float:
         return finest
     # Ties between rows on a decimal grid are blurred by the data's own type. Allow
     # for that only as far as a sample of this size seldom comes so close by chance.
-    by_chance = 0.003 * math.hypot(*np.ptp(centers.astype(np.float64), axis=0)) / rows.n
+    by_chance = 0.003 * math.hypot(*np.ptp(centers, axis=0)) / rows.n
     return max(min(size * float(np.finfo(rows.dtype).eps), by_chance), finest)
 
 
-def _center_speeds(
-    rows: Rows, groups: list[Array], labels: list[Array], speeds: Host, k: int
-) -> Host:
-    """Average the rows' speeds by counts, so that equal means are exactly equal."""
-    xp = rows.backend.xp
+class Observer:
+    """A `Tracer` at z = 0, where the data's own assignment gives the labels."""
 
-    def count(_: Block, group: Array, label: Array) -> Host:
-        codes = xp.sort(len(speeds) * label + group, stable=False)
-        edges = rows.backend.put(np.arange(len(speeds) * k + 1), codes.dtype)
-        return np.diff(to_host(xp.searchsorted(codes, edges)))
+    z = 0.0
 
-    counts = np.sum(rows.map(count, groups, labels), axis=0).reshape(k, -1)
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    return np.asarray((shares * speeds).sum(axis=1))
+    def __init__(
+        self,
+        subject: Subject,
+        courses: Courses,
+        moving: MovingRows,
+        allowed: list[Host],
+    ) -> None:
+        self.rows, self.allowed = moving, allowed
+        self.ties = np.zeros(len(allowed), np.int64)
+        self._subject, self._courses, self._data = subject, courses, subject.rows
+        self._assignment, self._at_rows = Assignment(self._data), False
 
+    def follow_fit(self) -> list[bool]:
+        """Keep the whole path; return whether each stage converged."""
+        centers, flags = replay(self._subject.recipe, self)
+        if not np.array_equal(self._base(centers), self._subject.centers):
+            raise not_the_data("a replay of the fit ends at other centres")
+        return flags
 
-def path_set(
-    rows: Rows, fit: KMeansResult, a: int, b: int, sizes: Host, difference: Host
-) -> Narrowed:
-    """Return the changes in the length of `difference` that keep every assignment."""
-    backend, xp, recipe, k = rows.backend, rows.backend.xp, fit._recipe, len(sizes)
-    length = math.hypot(*difference)
-    # Rows of neither cluster, of a, and of b: their common mean stays in place.
-    group_speeds = np.array([0, sizes[b], -sizes[a]]) / (sizes[a] + sizes[b])
+    def keep_fixed_point(self) -> None:
+        """Keep the final labels nearest to their own means."""
+        self._assignment.step(self._subject.centers)
+        self._narrow(self._assignment, self.means())
 
-    def group(labels: Array) -> Array:
-        return xp.astype(labels == a, xp.int32) + 2 * xp.astype(labels == b, xp.int32)
+    def _base(self, centers: Host) -> Host:
+        return centers[:, : self._data.d].astype(self._data.dtype)
 
-    with backend.scope():
-        groups = [group(labels) for labels in rows.split(fit.labels)]
-        speeds = [xp.take(backend.put(group_speeds), part) for part in groups]
-        first_labels = backend.take(fit.labels, np.array(recipe.rows))
-        center_speeds = group_speeds[to_host(group(first_labels))]
+    def _labels(self, assignment: Assignment) -> list[Array]:
+        return self._subject.parts.split(assignment.labels())
 
-    allowed, tied = np.array([[-length, math.inf]]), False
-    assignment = Assignment(rows)
-    for step in lloyd(assignment, rows.take(recipe.rows), recipe.n_updates):
-        if step.refills:
-            raise not_the_data("a replay of the fit empties a cluster")
-        labels = assignment.labels()
-        resolution = _resolution(rows, step.centers, step.n_iter == 0)
-        narrow = partial(
-            rows.kernels.narrow,
-            centers=rows.prepare(step.centers),
-            motion=Motion(difference / length, center_speeds, resolution),
-            allowed=allowed,
+    def start(self, seeding: Seeding) -> Host:
+        self._at_rows = True
+        if seeding.centers is None:
+            return self.rows.take(seeding.rows)
+        return self._courses.at_rest(first_centers(self._data, seeding))
+
+    def step(self, centers: Host) -> float:
+        moved = self._assignment.step(self._base(centers))
+        self._narrow(self._assignment, centers)
+        return moved
+
+    def empty_clusters(self) -> Host:
+        return self._assignment.empty_clusters()
+
+    def means(self) -> Host:
+        self._at_rows = False
+        return self._with_tracks(self._assignment.means().astype(self._data.dtype))
+
+    def _with_tracks(self, means: Host) -> Host:
+        totals = self.rows.totals(self._labels(self._assignment), len(means))
+        return np.hstack([means, totals[:, :-1] / totals[:, -1:]])
+
+    def _margins(self, assignment: Assignment, prepared: Any) -> list[Array]:
+        margins, labels = self._data.kernels.margins, assignment.labels()
+        return self._data.map(
+            lambda block, own, cache: margins(block, own, prepared, cache),
+            labels,
+            assignment.caches,
         )
-        for found in rows.map(narrow, labels, speeds):
-            allowed, tied = intersect(allowed, found.allowed), tied or found.tied
-        center_speeds = _center_speeds(rows, groups, labels, group_speeds, k)
-    if not np.array_equal(step.centers, to_host(fit.centers)):
-        raise not_the_data("a replay of the fit ends at other centres")
-    return Narrowed(allowed, tied)
+
+    def _narrow(self, assignment: Assignment, centers: Host) -> None:
+        data, backend = self._data, self._data.backend
+        resolution = _resolution(data, centers[:, : data.d], self._at_rows)
+        margins: list[Array] = []
+        if data.n > _FEW_ROWS:
+            prepared = data.prepare(self._base(centers))
+            margins = self._subject.parts.split(self._margins(assignment, prepared))
+        labels = self._labels(assignment)
+        for index, part in enumerate(self._subject.parts):
+            own, few = labels[index], None
+            if margins:
+                # The row and both centres move, which changes two distances.
+                reach = 4 * (self.rows.reach(self.allowed) + resolution)
+                few = near_rows(backend, margins[index], reach)
+            if few is None or len(few):
+                own = own if few is None else backend.take(own, few)
+                tracks = self.rows.against(part, centers, few)
+                self.allowed, ties = data.kernels.confine(
+                    tracks, own, resolution, self.allowed
+                )
+                self.ties = np.maximum(self.ties, ties)
+
+    def refill(self, _: Any, centers: Host, empty: Host, /) -> tuple[Host, list[int]]:
+        _, chosen = refill(self._data, self._base(centers), empty)
+        centers, kernels = centers.copy(), self._data.kernels
+        for index, row in enumerate(chosen):
+            live, assignment = (
+                np.delete(centers, empty[index:], axis=0),
+                Assignment(self._data),
+            )
+            assignment.step(self._base(live))
+            self._narrow(assignment, live)
+            labels = list(
+                zip(self._subject.parts, self._labels(assignment), strict=True)
+            )
+            part, own = next(pair for pair in labels if row < pair[0].rows.stop)
+            few = np.array([row - part.rows.start])
+            farthest = (
+                self.rows.against(part, live, few),
+                self._data.backend.take(own, few),
+            )
+            ceiling = to_host(kernels.own_squares(*farthest))[0] * (1 + FARTHEST_TIE)
+            for part, own in labels:
+                tracks = self.rows.against(part, live)
+                self.allowed = kernels.keep_within(tracks, own, ceiling, self.allowed)
+            centers[empty[index]] = self.rows.take([row])[0]
+        return centers, chosen
+
+    def inertia(self, centers: Host) -> Host:
+        return self.rows.inertia(centers, self._labels(self._assignment))
+
+    def require(self, terms: Host) -> None:
+        self.allowed = [require(s, terms[:, i]) for i, s in enumerate(self.allowed)]
+
+
+class SlideObserver(Observer):
+    """The `Observer` of a `Slide`, whose assignments need no tracks of rows."""
+
+    @cached_property
+    def _slide(self) -> Slide:
+        assert self._courses.slide is not None
+        return self._courses.slide
+
+    @cached_property
+    def _groups(self) -> list[Array]:
+        table = np.zeros(self._subject.k, np.int32)
+        table[[self._slide.a, self._slide.b]] = 1, 2
+        return [self._subject.by_label(table, rows) for rows in self._data.slices]
+
+    def _with_tracks(self, means: Host) -> Host:
+        """Average the speeds by counts, so that equal means are exactly equal."""
+        tally, speeds, labels = (
+            self._data.kernels.tally,
+            self._slide.speeds,
+            self._assignment.labels(),
+        )
+        tables = self._data.map(
+            lambda block, own, groups: tally(
+                block, own, groups, len(means), len(speeds)
+            ),
+            labels,
+            self._groups,
+        )
+        counts = np.sum(tables, axis=0)
+        centers = self._courses.at_rest(means)
+        centers[:, -1] = (counts / counts.sum(axis=1, keepdims=True) * speeds).sum(
+            axis=1
+        )
+        return centers
+
+    def start(self, seeding: Seeding) -> Host:
+        centers = super().start(seeding)
+        if seeding.centers is None:  # The same speeds as `_with_tracks` would give.
+            centers[:, -1] = self._slide.speeds[np.sign(centers[:, -1]).astype(int)]
+        return centers
+
+    def _narrow(self, assignment: Assignment, centers: Host) -> None:
+        data, backend, kernels = self._data, self._data.backend, self._data.kernels
+        assert self._courses.basis is not None
+        resolution = _resolution(data, centers[:, : data.d], self._at_rows)
+        motion = Motion(self._courses.basis[:, 0], centers[:, -1].copy(), resolution)
+        prepared, table = (
+            data.prepare(self._base(centers)),
+            backend.put(self._slide.speeds),
+        )
+
+        def narrow(block: Block, labels: Array, groups: Array, cache: Any) -> None:
+            (allowed,) = self.allowed
+            if kernels.keeps_margins and data.n > _FEW_ROWS:
+                reach = 4 * (np.abs(allowed).max(initial=0) + resolution)
+                margins = kernels.margins(block, labels, prepared, cache)
+                if (few := near_rows(backend, margins, reach)) is not None:
+                    block = Block(backend.take(block.x, few), None)
+                    labels, groups = (
+                        backend.take(labels, few),
+                        backend.take(groups, few),
+                    )
+            speeds = backend.xp.take(table, groups)
+            allowed, tied = kernels.narrow(
+                block, labels, speeds, prepared, motion, allowed
+            )
+            self.allowed, self.ties = [allowed], np.maximum(self.ties, TIE * tied)
+
+        states = zip(assignment.labels(), self._groups, assignment.caches, strict=True)
+        for index, state in enumerate(states):
+            data.on_block(index, narrow, *state)
+
+
+def observer(
+    subject: Subject, courses: Courses, moving: MovingRows, allowed: list[Host]
+) -> Observer:
+    kind = Observer if courses.slide is None else SlideObserver
+    return kind(subject, courses, moving, allowed)

@@ -6,9 +6,8 @@ import Numba, and `_jax` imports JAX, so neither is imported here.
 
 from ._backend import Backend, backend_of
 from ._exact import Totals, summation_grid
-from ._intervals import intersect
 from ._portable import PortableKernels
-from ._types import Block, Frame, Motion, Narrowed
+from ._types import Block, Frame, Motion, Narrowed, Tracks
 
 __all__ = [
     "Backend",
@@ -18,7 +17,7 @@ __all__ = [
     "Narrowed",
     "PortableKernels",
     "Totals",
+    "Tracks",
     "backend_of",
-    "intersect",
     "summation_grid",
 ]

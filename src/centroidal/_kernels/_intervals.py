@@ -7,13 +7,15 @@ centre, a quadratic in z stays non-negative.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host
+from .._arrays import Array, Host, to_host
 from ._assign import Centers
 from ._backend import Backend
+from ._sets import remove
+from ._tracks import TrackPrimitives, add_by_label, squares
 from ._types import Block, Motion, Narrowed
 
 
@@ -80,26 +82,52 @@ def limits(
     return Limits(low, high, xp.any(tied), is_gap, first, last)
 
 
-def remove(allowed: Host, starts: Host, ends: Host) -> Host:
-    """Remove open intervals from a sorted (m, 2) set of closed ones."""
-    # The sorted ends of the forbidden intervals leave room only where a start
-    # comes after the end before it, whichever intervals those belong to.
-    starts = np.sort(np.concatenate([starts, [-np.inf], allowed[:, 1]]))
-    ends = np.sort(np.concatenate([ends, allowed[:, 0], [np.inf]]))
-    room = starts[1:] > ends[:-1]
-    return np.stack([ends[:-1][room], starts[1:][room]], axis=1)
+def _tally(backend: Backend, labels: Array, groups: Array, table: Array) -> Array:
+    xp = backend.xp
+    codes = xp.arange(table.shape[1], dtype=groups.dtype, device=backend.device)
+    return add_by_label(
+        backend, xp.astype(groups[:, None] == codes, xp.float64), labels, table
+    )
 
 
-def intersect(first: Host, second: Host) -> Host:
-    """Intersect two sorted (m, 2) sets of intervals."""
-    gap_starts = np.concatenate([[-np.inf], second[:, 1]])
-    return remove(first, gap_starts, np.concatenate([second[:, 0], [np.inf]]))
+def _margins(backend: Backend, x: Array, labels: Array, centers: Array) -> Array:
+    xp = backend.xp
+    clusters = xp.arange(centers.shape[0], dtype=labels.dtype, device=backend.device)
+
+    def margin(rows: Array, own: Array) -> Array:
+        distances = xp.sqrt(squares(backend, rows, centers))
+        is_own = own[:, None] == clusters
+        nearest = xp.sum(xp.where(is_own, distances, 0.0), axis=1)
+        second = xp.min(xp.where(is_own, xp.inf, distances), axis=1)
+        return second * (1 - 2.0**-30) - nearest
+
+    return backend.map_chunks(margin, x.shape[1] + centers.shape[0], x, labels)
 
 
-class IntervalPrimitives:
+class IntervalPrimitives(TrackPrimitives):
     """The part of `PortableKernels` that selective tests use."""
 
-    backend: Backend
+    keeps_margins: ClassVar[bool] = False
+    """Whether `margins` costs much less than a pass over the rows."""
+
+    def tally(
+        self, block: Block, labels: Array, groups: Array, k: int, n_groups: int
+    ) -> Host:
+        """Count the rows by int32 label and group, in a (k, n_groups) table."""
+        backend = self.backend
+        add, table = backend.compiled(_tally), backend.put(np.zeros((k, n_groups)))
+        for chunk in backend.chunks(
+            backend.transfer_width(k) + n_groups, labels, groups
+        ):
+            table = add(*chunk, table)
+        return to_host(table).astype(np.int64)
+
+    def margins(self, block: Block, labels: Array, centers: Any, cache: Any) -> Array:
+        """Bound from below how much farther each row's second centre is than its own.
+
+        `cache` is that of the step to these `centers`, or None.
+        """
+        return self.backend.compiled(_margins)(block.x, labels, centers.values)
 
     def narrow(
         self,

@@ -52,3 +52,24 @@ class Narrowed(NamedTuple):
     tied: bool
     """Whether a row is tied between two centres at z = 0. Its tie was then left
     out of `allowed` for z > 0, which can only raise a p-value."""
+
+
+class Tracks(NamedTuple):
+    """How some rows and the centres move along each of `count` courses.
+
+    A *track* is a (2 or 3, r) array, in r orthonormal coordinates of the space in
+    which the points move. It holds the point's place h there, its speed p, and for
+    an arc its bend q. At z the point has moved by ``z p`` on a line, and by
+    ``2 z (p - z q) / (1 + z**2)`` on an arc, where z is the tangent of half the angle.
+    """
+
+    squares: Array
+    """(m, k): squared distances from the rows to the centres, at z = 0."""
+    rows: Array
+    """(m, count, 2 or 3, r)."""
+    centers: Host
+    """(k, count, 2 or 3, r)."""
+
+
+NO_TIE, TIE, TIE_BELOW = 0, 1, 2
+"""A comparison that is tied at z = 0 is a `TIE_BELOW` if it fails just below that."""

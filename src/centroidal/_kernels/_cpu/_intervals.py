@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array, Host
-from .._portable import PortableKernels
 from .._types import Block, Motion, Narrowed
+from ._bounds import unsort
+from ._centers import CpuCenters
 from ._compile import inline, kernel
+from ._labeller import Labeller
+from ._simd import unsigned
 from ._tiles import direct_distances
+from ._tracks import CpuTracks, frozen
 
 
 @inline
@@ -66,8 +70,32 @@ def find_suspects(
     return count, x.shape[0]
 
 
-class CpuIntervals(PortableKernels):
+@kernel
+def _tally(labels: Host, groups: Host, out: Host) -> None:
+    for row in range(len(labels)):
+        out[unsigned(labels[row]), unsigned(groups[row])] += 1
+
+
+class CpuIntervals(CpuTracks):
     """The part of `CpuKernels` that selective tests use."""
+
+    keeps_margins = True
+
+    def tally(
+        self, block: Block, labels: Array, groups: Array, k: int, n_groups: int
+    ) -> Host:
+        out = np.zeros((k, n_groups), np.int64)
+        _tally(labels, groups, out)
+        return out
+
+    def margins(
+        self, block: Block, labels: Array, centers: CpuCenters, cache: Labeller | None
+    ) -> Array:
+        if cache is None:
+            return super().margins(block, labels, centers, cache)
+        by_row = np.empty(len(labels), np.float32)
+        unsort(cache.proofs.margins, cache.proofs.order, by_row)
+        return by_row * np.float64(1 / centers.layout.frame.scale)
 
     def narrow(
         self,
@@ -89,9 +117,11 @@ class CpuIntervals(PortableKernels):
             rows = np.empty(batch, np.int32)
             finite = np.clip(allowed, -(2.0**1000), 2.0**1000)
             count, start = find_suspects(
-                block.x, start, *fixed, finite, distances, rows
+                frozen(block.x), start, *fixed, finite, distances, rows
             )
             rows, batch = rows[:count], 2 * batch
+            if count == 0:
+                break
             suspects = Block(block.x[rows], None), labels[rows], speeds[rows]
             allowed, tie = super().narrow(*suspects, portable_centers, motion, allowed)
             tied |= tie

@@ -1,0 +1,85 @@
+"""The conditioning engine: from courses and their null laws to a region for each."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from .._arrays import Host
+from .._blocks._moving import MovingRows
+from .._kernels._sets import clip, subtract, union
+from .._kernels._types import TIE_BELOW
+from ._courses import Courses
+from ._draws import chance_of_draws
+from ._laws import Law
+from ._path import observer
+from ._probe import Prober, step_work
+from ._region import Region
+from ._subject import Subject
+from ._walk import walk
+
+_LEAST_WORK = 2.5e8
+_REPLAYS = 24
+"""A walk may do the work of this many replays of the fit, or `_LEAST_WORK` if more."""
+_SHARERS = 16
+_LEAST_SHARE = 1 / 8
+"""More tests than `_SHARERS` share the work of that many walks, down to this each."""
+
+
+def _work(subject: Subject, moving: MovingRows, n_tests: int) -> float:
+    replays = _REPLAYS * subject.recipe.n_steps * step_work(moving, subject.k)
+    share = min(_SHARERS / n_tests, 1)
+    return subject.budget * max(_LEAST_WORK * share, replays * max(share, _LEAST_SHARE))
+
+
+def condition(
+    subject: Subject,
+    courses: Courses,
+    laws: Sequence[Law],
+    *,
+    n_tests: int = 1,
+    within: Host | None = None,
+) -> list[Region]:
+    """Find the region of each course, as one of `n_tests` that share a budget.
+
+    `within` is a set to which something other than the fit confines z.
+    """
+    moving, recipe = courses.moving_rows(subject), subject.recipe
+    walks, seeded = (
+        subject.condition == "final",
+        recipe.seedings[0].candidates is not None,
+    )
+    outer = [np.array([law.domain]) if within is None else within for law in laws]
+    tracer = observer(subject, courses, moving, outer)
+    if walks and subject.fit.converged and recipe.stages[-1].tol < 1 / subject.rows.n:
+        tracer.keep_fixed_point()
+        outer = tracer.allowed
+    flags = tracer.follow_fit()
+    paths, ties = tracer.allowed, tracer.ties.tolist()
+    del tracer
+
+    def region(index: int) -> Region:
+        law, found, tie, weight = laws[index], paths[index], ties[index], None
+        possible = outer[index] if walks else found
+        searched = clip(possible, *law.extent)
+        if tie == TIE_BELOW:
+            found = subtract(found, np.array([[law.milder, 0]]))
+        if not (walks or seeded) or len(searched) == 0:
+            return Region(law, found, subtract(possible, found), tied=tie > 0)
+
+        single = moving.select(index, subject.compact_parts if walks else subject.parts)
+        beyond = subtract(possible, searched)
+        if seeded:
+            weight, searched = chance_of_draws(single, recipe.seedings, searched)
+            found = subtract(found, subtract(possible, searched))
+        # A tie that breaks against the data must not make them look extreme.
+        todo = subtract(clip(searched, law.milder, 0) if tie else searched, found)
+        unknown = subtract(subtract(union(searched, beyond), found), todo)
+        if walks and len(todo):
+            at_rest = partial(courses.at_rest, which=slice(index, index + 1))
+            bounds, work = (todo[0, 0], todo[-1, 1]), _work(subject, single, n_tests)
+            prober = Prober(subject, single, at_rest, flags, bounds, work)
+            found, todo = walk(law, prober, found, todo)
+        return Region(law, found, union(unknown, todo), weight, tie > 0)
+
+    return [region(index) for index in range(len(laws))]

@@ -1,0 +1,140 @@
+"""The lines and arcs along which the tests move the data."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Host
+from .._blocks._moving import Index, MovingRows
+from .._kernels import summation_grid
+from ._laws import Chi
+from ._subject import Subject
+
+_FAR = 2.0**32
+"""A line is followed for this many times the size of the data; beyond is infinity."""
+
+
+class Slide(NamedTuple):
+    """Two clusters that slide apart, while their common mean and all else stay."""
+
+    a: int
+    b: int
+    speeds: Host
+    """Those of the other rows, of a, and of b."""
+
+
+class Courses(NamedTuple):
+    """Ways to move the rows, all lines or all arcs; see `Tracks`."""
+
+    shape: tuple[int, int, int]
+    origin: Host
+    """(d,): a point amid the moving rows, so that their places keep their digits."""
+    basis: Host | None
+    """(d, count r): each course's orthonormal coordinates; None for the columns."""
+    speeds: Callable[[Array, Index], Sequence[Array]]
+    """Gives the speeds and any bends of some rows, to broadcast to (m, count, r)."""
+    slide: Slide | None = None
+    """Set if this is a single line on which two clusters slide."""
+
+    def moving_rows(self, subject: Subject) -> MovingRows:
+        backend, xp, (count, _, r) = subject.backend, subject.xp, self.shape
+        origin = backend.put(self.origin)
+        basis = None if self.basis is None else backend.put(self.basis)
+
+        def make(x: Array, index: Index) -> Array:
+            places = xp.astype(x, xp.float64, copy=False) - origin
+            places = xp.reshape(
+                places if basis is None else places @ basis, (-1, count, r)
+            )
+            return xp.stack(xp.broadcast_arrays(places, *self.speeds(x, index)), axis=2)
+
+        return MovingRows(subject.parts, self.shape, make)
+
+    def at_rest(self, centers: Host, which: slice = slice(None)) -> Host:
+        """Return points that do not move, as moving centres on some of the courses."""
+        count, _, r = self.shape
+        places = centers - self.origin
+        places = places if self.basis is None else places @ self.basis
+        tracks = np.zeros((len(centers), *self.shape))
+        tracks[:, :, 0] = places.reshape(-1, count, r)
+        return np.hstack([centers, tracks[:, which].reshape(len(centers), -1)])
+
+
+def far_end(subject: Subject) -> float:
+    return _FAR * subject.rows.largest * math.sqrt(subject.rows.d)
+
+
+def check_squarable(standard_errors: float) -> None:
+    if not 1e-150 < standard_errors < 1e150:
+        raise ValueError(
+            f"The clusters' means are {standard_errors:.3g} standard errors apart, which "
+            "float64 cannot square. Pass `sigma` or `cov` in the units of `x`."
+        )
+
+
+def ray_law(
+    subject: Subject, statistic: float, chi: float, length: float, df: int
+) -> Chi:
+    """Return the law of a `length` that z adds to, and that is `chi` standard errors."""
+    check_squarable(chi)
+    domain = -length, far_end(subject)
+    return Chi(
+        statistic=statistic, observed=chi, domain=domain, df=df, unit=chi / length
+    )
+
+
+def summable(speeds: Host, n: int) -> Host:
+    """Round speeds so that n of them add exactly, and equal ones have an equal mean."""
+    largest = float(np.abs(speeds).max())
+    unit = summation_grid(largest, largest, n)[0]
+    return np.asarray(np.round(speeds / unit) * unit)
+
+
+def lines(
+    subject: Subject, a: int, b: int, directions: Host, row_speeds: Host | None
+) -> Courses:
+    """Change the difference of two means by z along each of (d, count) `directions`.
+
+    A direction has length 1, or is 0 if the rows stay. With `row_speeds`, all rows
+    move, as dependent rows do.
+    """
+    backend, count, n = subject.backend, directions.shape[1], subject.rows.n
+    contrast = subject.contrast(a, b)
+    table = contrast / np.abs(contrast).sum()
+    moves = backend.put(directions.any(axis=0)[:, None].astype(np.float64))
+    rounded = summable(table if row_speeds is None else row_speeds, n)
+
+    def speeds(_: Array, index: Index) -> list[Array]:
+        if row_speeds is None:
+            return [subject.by_label(rounded, index)[:, None, None] * moves]
+        return [backend.put(rounded[index])[:, None, None] * moves]
+
+    slides = row_speeds is None and count == 1 and directions.any()
+    slide = Slide(a, b, np.array([0, table[a], table[b]])) if slides else None
+    return Courses((count, 2, 1), subject.joint_mean(a, b), directions, speeds, slide)
+
+
+def arc(
+    subject: Subject,
+    origin: Host,
+    basis: Host | None,
+    between: Host,
+    within: Callable[[Array, Index], Array],
+    tangent: float,
+) -> Courses:
+    """Turn the rows' spread `within` clusters into that `between` them, and back.
+
+    Both are in the r coordinates of `basis`: `between` by label, and `within` for
+    given rows. `tangent` is the ratio of their norms over all rows.
+    """
+
+    def speeds(x: Array, index: Index) -> list[Array]:
+        apart, spread = subject.by_label(between, index), within(x, index)
+        return [
+            (apart / tangent - spread * tangent)[:, None, :],
+            (apart + spread)[:, None, :],
+        ]
+
+    return Courses((1, 3, between.shape[1]), origin, basis, speeds)

@@ -1,0 +1,191 @@
+"""The data and the fit under test, checked against each other."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Host, as_matrix, check_same_place, to_host
+from .._blocks import Assignment, Job, Rows
+from .._blocks._moving import Index, Parts, pick
+from .._checks import check_choice, check_flag, check_integer, check_real
+from .._clustering import KMeansResult, signature
+
+
+def not_the_data(cause: str) -> ValueError:
+    return ValueError(
+        f"`x` is not the data that `fit` was made from: {cause}. "
+        "Pass the very array that was clustered, with its rows in the same order."
+    )
+
+
+def column_names(table: Any, count: int) -> Sequence[Any]:
+    """Return the names of a data frame's columns, or else their numbers."""
+    return list(table.columns) if hasattr(table, "columns") else range(count)
+
+
+class Request(NamedTuple):
+    """The arguments that all tests share, checked without reading the data."""
+
+    x: Array
+    fit: KMeansResult
+    condition: str
+    budget: float
+    columns: Sequence[Any]
+
+    @property
+    def k(self) -> int:
+        return int(self.fit.centers.shape[0])
+
+    def check_pair(
+        self, a: Any, b: Any, names: tuple[str, str] = ("a", "b")
+    ) -> tuple[int, int]:
+        first = check_integer(names[0], a, low=0, high=self.k - 1)
+        second = check_integer(names[1], b, low=0, high=self.k - 1)
+        if first == second:
+            raise ValueError(
+                f"`{names[0]}` and `{names[1]}` are both {first}. "
+                "Pass two different clusters."
+            )
+        return first, second
+
+    def check_pairs(self, pairs: Any, others: str = "") -> list[tuple[int, int]]:
+        """Read ``"all"``, or a list of different pairs."""
+        if isinstance(pairs, str) and pairs == "all":
+            return [(a, b) for a in range(self.k) for b in range(a + 1, self.k)]
+        try:
+            given = [] if isinstance(pairs, str) else [(a, b) for a, b in pairs]
+        except (TypeError, ValueError):
+            given = []
+        if not given:
+            raise ValueError(
+                f'`pairs` is {pairs!r}. Pass "all", or a list such as [(0, 1), (0, 2)]{others}.'
+            )
+        checked = [
+            self.check_pair(*pair, (f"pairs[{i}][0]", f"pairs[{i}][1]"))
+            for i, pair in enumerate(given)
+        ]
+        if len(set(map(frozenset, checked))) < len(checked):
+            raise ValueError(f"`pairs` is {pairs!r}. Pass each pair only once.")
+        return checked
+
+
+def check_request(
+    x: Any, fit: Any, condition: Any, budget: Any, independent_init: Any
+) -> Request:
+    if not isinstance(fit, KMeansResult):
+        raise TypeError(f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`.")
+    given, x, (k, d) = x, as_matrix("x", x), fit.centers.shape
+    check_same_place("fit.centers", fit.centers, x)
+    if tuple(x.shape) != (expected := (fit.labels.shape[0], d)):
+        raise not_the_data(f"it has shape {tuple(x.shape)}, not {expected}")
+    if k == 1:
+        raise ValueError("`fit` has only one cluster. Refit with k of at least 2.")
+    check_choice("condition", condition, ["final", "path"])
+    budget = check_real("budget", budget, lambda b: b >= 0, "a number of at least 0")
+    check_flag("independent_init", independent_init)
+    invalid = "The p-value would not be valid, because `fit`"
+    if fit._recipe.weighted:
+        raise ValueError(f"{invalid} was made with `weights`. Refit without them.")
+    if fit._recipe.seedings[0].centers is not None and not independent_init:
+        raise ValueError(
+            f"{invalid} started from given centres, or from a fit of other or "
+            "reordered data, and those may depend on `x`. Refit with the default "
+            "`init`; or, if they owe nothing to `x`, pass independent_init=True."
+        )
+    return Request(x, fit, condition, budget, column_names(given, d))
+
+
+class Subject:
+    """A request whose data have been read; use it inside the backend's scope.
+
+    `n_tests` affects speed alone.
+    """
+
+    def __init__(self, request: Request, n_tests: int = 1) -> None:
+        x, self.fit, self.condition, self.budget, self.columns = request
+        self.k, self.recipe = request.k, self.fit._recipe
+        replays = 10 if self.condition == "path" else 40
+        self._job = Job(self.k, replays * self.recipe.n_steps * n_tests)
+        self.rows = Rows(x, job=self._job)
+        self.backend, self.xp = self.rows.backend, self.rows.backend.xp
+        self.centers = to_host(self.fit.centers)
+        final = self._check_data()
+        self.means, self.sizes = final.means(), final.sizes()
+        """The clusters' own means, which differ from `centers` short of convergence."""
+        self.parts = Parts(self.rows, self.k)
+
+    def _check_data(self) -> Assignment:
+        rows, xp = self.rows, self.xp
+        found, expected = signature(rows), self.recipe.data
+        if found.dtype != expected.dtype:
+            raise not_the_data(f"it is {found.dtype}, and that was {expected.dtype}")
+        if found != expected:
+            raise not_the_data("it has other values, or another order")
+        assignment = Assignment(rows)
+        assignment.step(self.centers)
+        if not math.isclose(assignment.inertia(), self.fit.inertia, rel_tol=1e-12):
+            raise not_the_data("it gives another inertia")
+        same = rows.map(
+            lambda _, ours, theirs: bool(xp.all(ours == xp.astype(theirs, ours.dtype))),
+            assignment.labels(),
+            rows.split(self.fit.labels),
+        )
+        if not all(same):
+            raise not_the_data("it gives other labels")
+        return assignment
+
+    def labels(self, index: Index) -> Array:
+        """Return the final labels of some rows, as int32."""
+        return self.xp.astype(pick(self.backend, self.fit.labels, index), self.xp.int32)
+
+    def by_label(self, table: Host, index: Index) -> Array:
+        """Look the final labels of some rows up in a table with k rows."""
+        labels = pick(self.backend, self.fit.labels, index)
+        return self.xp.take(self.backend.put(table), labels, axis=0)
+
+    def contrast(self, a: int, b: int) -> Host:
+        """Return, by label, the weights that give the mean of a less the mean of b."""
+        weights = np.zeros(self.k)
+        weights[a], weights[b] = 1 / self.sizes[a], -1 / self.sizes[b]
+        return weights
+
+    def members(self, *clusters: int) -> Host:
+        """Return, by label, 1 for the given clusters and 0 for the rest."""
+        return np.bincount(clusters, minlength=self.k).astype(np.float64)
+
+    def joint_mean(self, *clusters: int) -> Host:
+        sizes = self.sizes * self.members(*clusters)
+        return np.asarray(sizes / sizes.sum() @ self.means)
+
+    def residuals(self, x: Array, index: Index, members: Host) -> Array:
+        """Return rows less their clusters' means; 0 outside the `members`."""
+        gaps = self.xp.astype(x, self.xp.float64, copy=False) - self.by_label(
+            self.means, index
+        )
+        return gaps * self.by_label(members[:, None], index)
+
+    @cached_property
+    def compact_parts(self) -> Parts:
+        """Rows that are as far apart as those of the data, in no more than n columns."""
+        rows, xp = self.rows, self.xp
+        if (
+            rows.d <= 2 * rows.n
+            or rows.n > 2000
+            or self.recipe.seedings[0].centers is not None
+        ):
+            return self.parts
+        gram, width = 0.0, self.backend.chunk_rows(rows.n)
+        for first in range(0, rows.d, width):
+            columns = xp.astype(
+                rows.source[:, first : min(first + width, rows.d)], xp.float64
+            )
+            columns = columns - xp.mean(columns, axis=0)
+            gram = gram + columns @ columns.T
+        values, vectors = xp.linalg.eigh(gram)
+        # A row far from all others would leave their distances too few digits.
+        if float(values[-1]) > 2.0**20 * float(values[rows.n // 2]):
+            return self.parts
+        return Parts(Rows(vectors * xp.sqrt(xp.abs(values)), job=self._job), self.k)

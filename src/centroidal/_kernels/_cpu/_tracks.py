@@ -1,0 +1,252 @@
+"""The tuned twins of the primitives on moving rows."""
+
+import numpy as np
+
+from ..._arrays import Array, Host
+from .._polynomials import arc_terms
+from .._portable import PortableKernels
+from .._types import TIE, TIE_BELOW, Tracks
+from ._compile import inline, kernel
+from ._roots import SCRATCH, Quartic, may_dip, sign_changes, value
+from ._simd import unsigned
+from ._tiles import row_distance
+
+_arc_terms = inline(arc_terms)
+
+
+def frozen(array: Host) -> Host:
+    """Give an array the type of a block, so that a kernel is compiled only once."""
+    if not array.flags.writeable and array.flags.c_contiguous:
+        return array
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _squares(x: Host, centers: Host, out: Host) -> None:
+    for row in range(len(x)):
+        for center in range(len(centers)):
+            out[row, center] = row_distance(x, row, centers, center)
+
+
+@kernel
+def _totals(values: Host, labels: Host, out: Host) -> None:
+    for row in range(len(values)):
+        source, target = values[row], out[unsigned(labels[row])]
+        for column in range(len(source)):
+            target[column] += source[column]
+        target[len(source)] += 1
+
+
+@inline
+def _expand(
+    squares: Host, rows: Host, centers: Host, row: int, center: int, course: int
+) -> Quartic:
+    i, j, f = unsigned(row), unsigned(center), unsigned(course)
+    hp = pp = hq = pq = qq = 0.0
+    curved = rows.shape[2] == 3
+    for axis in range(rows.shape[3]):
+        h = rows[i, f, 0, axis] - centers[j, f, 0, axis]
+        p = rows[i, f, 1, axis] - centers[j, f, 1, axis]
+        hp, pp = hp + h * p, pp + p * p
+        if curved:
+            q = rows[i, f, 2, axis] - centers[j, f, 2, axis]
+            hq, pq, qq = hq + h * q, pq + p * q, qq + q * q
+    if curved:
+        return _arc_terms(squares[i, j], hp, pp, hq, pq, qq)
+    return squares[i, j], 2 * hp, pp, 0.0, 0.0
+
+
+@inline
+def _minus(a: Quartic, b: Quartic) -> Quartic:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2], a[3] - b[3], a[4] - b[4]
+
+
+@inline
+def _is_safe(terms: Quartic, reach: float) -> bool:
+    """Tell cheaply that a polynomial is not negative within `reach` of 0."""
+    sizes = 0.0, abs(terms[1]), abs(terms[2]), abs(terms[3]), abs(terms[4])
+    return terms[0] >= value(sizes, reach)
+
+
+@inline
+def _cut(pieces: Host, count: int, start: float, end: float) -> int:
+    """Remove an interval from a set that has room for one more; return its size."""
+    first = 0
+    while first < count and pieces[first, 1] <= start:
+        first += 1
+    stop = first
+    while stop < count and pieces[stop, 0] < end:
+        stop += 1
+    if stop == first:
+        return count
+    low, high = pieces[first, 0], pieces[stop - 1, 1]
+    shift = first + (low < start) + (end < high) - stop
+    for step in range(count - stop):
+        source = count - 1 - step if shift > 0 else stop + step
+        pieces[source + shift, 0] = pieces[source, 0]
+        pieces[source + shift, 1] = pieces[source, 1]
+    if low < start:
+        pieces[first, 0], pieces[first, 1] = low, start
+    if end < high:
+        pieces[stop + shift - 1, 0], pieces[stop + shift - 1, 1] = end, high
+    return count + shift
+
+
+@inline
+def _require(pieces: Host, count: int, terms: Quartic, scratch: Host) -> int:
+    for piece in range(count):
+        if may_dip(terms, pieces[piece, 0], pieces[piece, 1]):
+            low, high = pieces[0, 0], pieces[count - 1, 1]
+            for index in range(sign_changes(terms, low, high, scratch)):
+                start, end = scratch[index], scratch[index + 1]
+                if start < end and value(terms, (start + end) / 2) < 0:
+                    count = _cut(pieces, count, start, end)
+            break
+    return count
+
+
+@kernel
+def _confine(
+    squares: Host,
+    rows: Host,
+    centers: Host,
+    labels: Host,
+    resolution: float,
+    sets: Host,
+    counts: Host,
+    ties: Host,
+    scratch: Host,
+) -> bool:
+    """Narrow the padded `sets` in place; return False if one runs out of room."""
+    for row in range(len(squares)):
+        label = labels[row]
+        for course in range(len(sets)):
+            own = _expand(squares, rows, centers, row, label, course)
+            for center in range(len(centers)):
+                count = counts[course]
+                if center == label or count == 0:
+                    continue
+                terms = _minus(
+                    _expand(squares, rows, centers, row, center, course), own
+                )
+                if terms[0] <= 2 * resolution * np.sqrt(squares[row, center]):
+                    if terms[1] != 0 or terms[2] < 0:
+                        tie = TIE_BELOW if terms[1] > 0 else TIE
+                        ties[course] = max(ties[course], tie)
+                    continue
+                reach = max(-sets[course, 0, 0], sets[course, count - 1, 1])
+                if not _is_safe(terms, reach):
+                    if count + 3 > sets.shape[1]:
+                        return False
+                    counts[course] = _require(sets[course], count, terms, scratch)
+    return True
+
+
+@kernel
+def _locate(
+    squares: Host,
+    rows: Host,
+    centers: Host,
+    z: float,
+    low: float,
+    high: float,
+    labels: Host,
+    scratch: Host,
+) -> tuple[float, float]:
+    for row in range(len(squares)):
+        own, label = _expand(squares, rows, centers, row, 0, 0), 0
+        for center in range(1, len(centers)):
+            other = _expand(squares, rows, centers, row, center, 0)
+            if value(_minus(other, own), z) < 0:
+                own, label = other, center
+        labels[row] = label
+        for center in range(len(centers)):
+            terms = _minus(_expand(squares, rows, centers, row, center, 0), own)
+            if _is_safe(terms, max(-low, high)) or not may_dip(terms, low, high):
+                continue
+            for index in range(sign_changes(terms, low, high, scratch)):
+                start, end = scratch[index], scratch[index + 1]
+                if value(terms, (start + end) / 2) < 0:
+                    low = max(low, min(end, z)) if start < z else low
+                    high = min(high, max(start, z)) if end > z else high
+    return low, high
+
+
+@kernel
+def _potentials(
+    squares: Host,
+    rows: Host,
+    centers: Host,
+    winners: Host,
+    points: Host,
+    scratch: Host,
+    out: Host,
+) -> None:
+    trials = (len(centers) - 1) // len(winners)
+    for row in range(len(squares)):
+        terms = _expand(squares, rows, centers, row, 0, 0)
+        for point in range(len(points)):
+            scratch[0, point] = value(terms, points[point])
+            out[0, point] += scratch[0, point]
+        for index in range(len(winners)):
+            nearest = scratch[index % 2]
+            for trial in range(trials):
+                center = 1 + index * trials + trial
+                terms = _expand(squares, rows, centers, row, center, 0)
+                kept = scratch[1 - index % 2 if trial == winners[index] else 2]
+                total = out[center]
+                for point in range(len(points)):
+                    kept[point] = min(nearest[point], value(terms, points[point]))
+                    total[point] += kept[point]
+
+
+def _arrays(tracks: Tracks) -> tuple[Host, Host, Host]:
+    return tracks.squares, frozen(tracks.rows), frozen(tracks.centers)
+
+
+class CpuTracks(PortableKernels):
+    """The part of `CpuKernels` that follows moving rows."""
+
+    def squares(self, x: Array, centers: Host) -> Array:
+        out = np.empty((len(x), len(centers)))
+        _squares(frozen(x), frozen(centers), out)
+        return out
+
+    def totals(self, values: Array, labels: Array, k: int) -> Host:
+        out = np.zeros((k, values.shape[1] + 1))
+        _totals(frozen(values), labels, out)
+        return out
+
+    def confine(
+        self,
+        tracks: Tracks,
+        labels: Array,
+        resolution: float | None,
+        allowed: list[Host],
+    ) -> tuple[list[Host], Host]:
+        blur = np.nan if resolution is None else resolution
+        ties, finished = np.zeros(len(allowed), np.int64), False
+        while not finished:
+            counts = np.array([len(intervals) for intervals in allowed])
+            sets = np.empty((len(allowed), 2 * counts.max() + 6, 2))
+            for pieces, intervals in zip(sets, allowed, strict=True):
+                pieces[: len(intervals)] = intervals
+            state = sets, counts, ties, np.empty(SCRATCH)
+            finished = _confine(*_arrays(tracks), labels, blur, *state)
+            allowed = [
+                pieces[:count] for pieces, count in zip(sets, counts, strict=True)
+            ]
+        return allowed, ties
+
+    def locate(
+        self, tracks: Tracks, z: float, window: tuple[float, float]
+    ) -> tuple[Array, tuple[float, float]]:
+        labels = np.empty(len(tracks.squares), np.int32)
+        return labels, _locate(*_arrays(tracks), z, *window, labels, np.empty(SCRATCH))
+
+    def potentials(self, tracks: Tracks, winners: Host, points: Host) -> Host:
+        out = np.zeros((len(tracks.centers), len(points)))
+        _potentials(*_arrays(tracks), winners, points, np.empty((3, len(points))), out)
+        return out
