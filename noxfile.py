@@ -1,4 +1,4 @@
-"""Checks and benchmarks. Plain `nox` runs lint, types and tests."""
+"""Checks and benchmarks. Plain `nox` runs lint, types, tests and cuda."""
 
 import nox
 
@@ -31,6 +31,15 @@ def tests(session: nox.Session) -> None:
     """Test the installed package; name an extra such as cuda12 to add CuPy."""
     session.install(f".[{','.join(['jax', *session.posargs])}]", *group("tests"))
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4")
+
+
+@nox.session
+def cuda(session: nox.Session) -> None:
+    """Without a GPU, compile the CUDA kernels, and run them in Numba's simulator."""
+    session.install(".[jax]", *group("tests"), *group("cuda"))
+    pytest = "pytest", "--numprocesses=auto", "--maxprocesses=4"
+    session.run(*pytest, "tests/test_cuda_compile.py")
+    session.run(*pytest, "tests/test_primitives.py", env={"NUMBA_ENABLE_CUDASIM": "1"})
 
 
 @nox.session(default=False)

@@ -194,15 +194,17 @@ def import_kernels(**stand_ins):
 def host_as_gpu(package, load, capability):
     """Let NumPy arrays pass for a small GPU's: two blocks, of two warps each."""
 
-    def device_of(backend):
-        device = package._device.Device(0)
+    def device_of(backend, n_rows):
+        device = package._device.Device(0, n_rows)
         device.threads, device.most_blocks = 2 * WARP, 2
-        device._address = lambda array: array.ctypes.data
         return device
 
     with (
         mock.patch.multiple(
-            package._device, _load=load, _describe=lambda _: (capability, 1)
+            package._device,
+            _load=load,
+            _address=lambda array: array.ctypes.data,
+            _describe=lambda _: (capability, 1),
         ),
         mock.patch.object(package, "device_of", device_of),
         mock.patch.object(NumpyBackend, "on_cuda", True),

@@ -45,6 +45,9 @@ def call_every_primitive(kernels, dtype, d, k, *, only_labels):
     cache = kernels.start_seeding(block, frame, distances)
     kernels.try_seeds(block, kernels.prepare(frame, x[: 2 + int(math.log(k))]), cache)
     kernels.draw(block, grid, cache)
+    kernels.tally(block, labels, labels, k, 1)
+    kernels.margins(block, labels, centers, None)
+    kernels.kernel_sums(np.zeros((1, k, d)), np.zeros((1, k)), np.zeros((1, d)))
     motion = Motion(np.zeros(d), np.zeros(k), 0.0)
     everything = np.array([[-math.inf, math.inf]])
     kernels.narrow(block, labels, distances, centers, motion, everything)
@@ -64,7 +67,7 @@ def launches(package, capability):
             package._device, cupy=simulator.HOST_CUPY, cupyx=simulator.HOST_CUPY
         ),
     ):
-        kernels = package.CudaKernels(NUMPY, package.device_of(NUMPY))
+        kernels = package.CudaKernels(NUMPY, package.device_of(NUMPY, 0))
         for index, shape in enumerate(SHAPES):
             call_every_primitive(kernels, *shape, only_labels=index > 1)
     return found

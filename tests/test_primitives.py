@@ -13,8 +13,7 @@ import centroidal as ct
 from centroidal._arrays import to_host
 from centroidal._blocks import Assignment, Job, Rows
 from centroidal._kernels import Motion
-
-pytestmark = pytest.mark.simulated
+from centroidal._kernels._kernel_means import CURVATURE, GRID
 
 
 def load(backend, x, k, weights=None):
@@ -194,3 +193,53 @@ def test_a_tie_is_reported(backend):
     found = narrow(backend, x, held, np.array([[-1.0], [1.0]]), np.ones(3), motion)
     assert found.tied
     assert found.allowed.tolist() == [[-3, 1]]
+
+
+def on_device(rows, *arrays):
+    with rows.backend.scope():
+        return [rows.backend.put(array) for array in arrays]
+
+
+@pytest.mark.parametrize("k", [3, 1400])
+def test_tally(backend, rng, k):
+    labels, groups = rng.integers([[k], [3]], size=(2, 257), dtype=np.int32)
+    labels[0] = k - 1
+    rows = load(backend, backend.put(np.zeros((257, 1))), 1)
+    found = rows.on_block(0, rows.kernels.tally, *on_device(rows, labels, groups), k, 3)
+    expected = np.zeros((k, 3), int)
+    np.add.at(expected, (labels, groups), 1)
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("d", [2, 40])
+def test_margins_are_close_lower_bounds(backend, rng, d):
+    x, held = backend.pair(rng.normal(size=(65, d)))
+    rows, centers = load(backend, x, 5), held[:5]
+    assignment = Assignment(rows)
+    for shift in 0, 0.001:
+        centers = centers + rng.normal(0, shift, (5, d)).astype(held.dtype)
+        assignment.step(centers)
+        lengths = np.sort(np.sqrt(distances(held, centers)), axis=1)
+        gaps = lengths[:, 1] - lengths[:, 0]
+        for cache in assignment.caches[0], None:
+            inputs = assignment.labels()[0], rows.prepare(centers), cache
+            margins = to_host(rows.on_block(0, rows.kernels.margins, *inputs))
+            assert np.all(margins <= gaps)
+            assert np.median(margins / gaps) > 0.5
+
+
+@pytest.mark.parametrize(("groups", "m", "p"), [(1, 67, 5), (33, 1, 3), (3, 17, 33)])
+def test_kernel_sums(backend, rng, groups, m, p):
+    sample, points = (
+        np.round(rng.uniform(-1, 1, shape) / GRID) * GRID
+        for shape in [(groups, m, 3), (p, 3)]
+    )
+    weights = rng.random((groups, m)) * 2.0**40
+    rows = load(backend, backend.put([[0.0]]), 1)
+    with rows.backend.scope():
+        found = rows.kernels.kernel_sums(*on_device(rows, sample, weights, points))
+    r = np.linalg.norm(sample[:, :, None] - points, axis=-1)
+    terms = weights[..., None] * r**2 * (CURVATURE + r) / (1 + r) ** 3
+    np.testing.assert_allclose(
+        to_host(found), np.rint(terms).sum(axis=1), atol=2, rtol=0
+    )

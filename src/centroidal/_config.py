@@ -30,10 +30,10 @@ def config(
     Parameters
     ----------
     kernels : {"auto", "portable", "cpu", "cuda"}, optional
-        ``"auto"``, the default, runs NumPy arrays on the tuned CPU kernels once
-        enough work has been asked for to pay for loading them. ``"cpu"`` uses them
-        for NumPy arrays of any size. ``"cuda"`` runs arrays on an NVIDIA GPU on the
-        fused kernels, and is an error if those are not installed. ``"portable"``
+        ``"auto"``, the default, runs arrays on an NVIDIA GPU on the CUDA kernels, and
+        NumPy arrays on the tuned CPU kernels once enough work has been asked for to
+        pay for loading them. ``"cpu"`` does not wait for that. ``"cuda"`` makes it an
+        error if a GPU array finds the CUDA kernels not installed. ``"portable"``
         forces the array API path, which other arrays always take.
     threads : int, optional
         The most threads that the tuned kernels use. By default, one for each core

@@ -1,5 +1,6 @@
 """The one place that chooses kernels."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ _LOADING_SECONDS = 0.5
 
 _WIDEST_TUNED = 2**14
 """Wider rows would make tiles too large, and their 16-bit screen too coarse."""
+
+_OLDEST_CUDA = 75
+"""The first compute capability that has the tensor core instructions."""
 
 _seconds_requested = 0.0
 
@@ -31,10 +35,27 @@ class Job(NamedTuple):
         return (self.passes * per_pass + self.seeds * per_seed) * 1e-9
 
 
-def _cuda_kernels(backend: Backend) -> PortableKernels:
-    from .._kernels._cuda import CudaKernels, device_of
-
-    return CudaKernels(backend, device_of(backend))
+def _cuda_kernels(backend: Backend, n: int, *, required: bool) -> PortableKernels:
+    try:
+        from .._kernels._cuda import CudaKernels, device_of
+    except ImportError as error:
+        message = (
+            f"The CUDA kernels cannot be loaded ({error}). Install centroidal[cuda12] "
+            "or centroidal[cuda13], whichever matches your driver."
+        )
+        if required:
+            raise ImportError(message) from error
+        warnings.warn(
+            f"{message} The portable path gives the same results, more slowly; "
+            'config(kernels="portable") chooses it without this warning.',
+            RuntimeWarning,
+            stacklevel=1,
+        )
+        return PortableKernels(backend)
+    device = device_of(backend, n)
+    if device.capability < _OLDEST_CUDA:
+        return PortableKernels(backend)
+    return CudaKernels(backend, device)
 
 
 def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernels:
@@ -48,7 +69,7 @@ def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernel
     if choice == "portable" or d > _WIDEST_TUNED:
         return PortableKernels(backend)
     if backend.on_cuda:
-        return _cuda_kernels(backend)
+        return _cuda_kernels(backend, n, required=choice == "cuda")
     if backend.xp is not np:
         return PortableKernels(backend)
     _seconds_requested += job.portable_seconds(n, d)

@@ -1,6 +1,7 @@
 """A GPU, through CuPy: memory, transfers and launches, all on its current stream."""
 
 import math
+import weakref
 from collections.abc import Callable
 from functools import cache
 from itertools import accumulate, pairwise
@@ -14,6 +15,9 @@ import numpy as np
 from ..._arrays import Array, Host
 from .._backend import Backend, CupyBackend
 from ._compile import THREADS, Variant, binary, bind
+
+_BYTES_PER_ROW = 24
+"""The most that the kernels hold at once, beyond the data and their weights."""
 
 
 @cache
@@ -29,13 +33,23 @@ def _describe(index: int) -> tuple[int, int]:
     return int(device.compute_capability), device.attributes["MultiProcessorCount"]
 
 
+def _address(array: Array) -> int:
+    return int(array.data.ptr)
+
+
 class Device:
-    """The GPU that holds a caller's CuPy arrays."""
+    """The GPU that holds a caller's CuPy array of `n_rows` rows."""
 
     threads = THREADS
+    """In each block."""
+    _advice = "Free some memory, or pass fewer rows."
 
-    def __init__(self, index: int) -> None:
-        self._index, self._current = index, cupy.cuda.Device(index)
+    def __init__(self, index: int, n_rows: int) -> None:
+        self._index, self._current, self._n_rows = (
+            index,
+            cupy.cuda.Device(index),
+            n_rows,
+        )
         self.capability, self._processors = _describe(index)
         self.most_blocks = 64 * self._processors
 
@@ -47,6 +61,10 @@ class Device:
         """Return the threads that run at once, with `blocks` on each processor."""
         return blocks * self._processors * self.threads
 
+    def run_for(self, x: Array) -> int:
+        """Return how many neighbouring entries of a row can be read in one access."""
+        return math.gcd(x.shape[1], 4) if _address(x) % 16 == 0 else 1
+
     def launch(self, kernel: Callable[..., None], threads: int, *args: Any) -> None:
         """Queue a kernel that has work for `threads` threads, and strides over it."""
         variant, parameters = bind(kernel, args)
@@ -55,24 +73,39 @@ class Device:
             function = _load(variant, self._index, self.capability)
             function((blocks,), (self.threads,), tuple(parameters))
 
+    def _allocate(self, make: Callable[..., Array], shape: Any, dtype: Any) -> Array:
+        try:
+            with self._current:
+                return make(shape, dtype)
+        except MemoryError as error:
+            size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+            whole = max(_BYTES_PER_ROW * self._n_rows, size)
+            raise MemoryError(
+                f"GPU {self._index} has no room for {size / 1e6:,.1f} MB more. In all, "
+                f"{self._n_rows:,} rows need about {whole / 1e6:,.1f} MB beyond the "
+                f"data. {self._advice}"
+            ) from error
+
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
-        with self._current:
-            return cupy.empty(shape, dtype)
+        return self._allocate(cupy.empty, shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
-        with self._current:
-            return cupy.zeros(shape, dtype)
+        return self._allocate(cupy.zeros, shape, dtype)
+
+    def copy(self, array: Array) -> Array:
+        return self._allocate(
+            lambda *_: array.copy(order="C"), array.shape, array.dtype
+        )
 
     def upload(self, values: Host) -> Array:
-        """Queue a copy to the device."""
+        array = self.empty(values.shape, values.dtype)
         with self._current:
-            array = cupy.empty(values.shape, values.dtype)
             # `asarray` would take several times as long, to pin a buffer.
             cupy.ndarray.set(array, np.ascontiguousarray(values))
         return array
 
     def upload_all(self, *vectors: Host) -> list[Array]:
-        """Queue one copy for several float64 vectors."""
+        """Make one copy for several float64 vectors."""
         joined = self.upload(np.concatenate(vectors, dtype=np.float64))
         edges = accumulate(map(len, vectors), initial=0)
         return [joined[start:end] for start, end in pairwise(edges)]
@@ -83,56 +116,57 @@ class Device:
             out = cupyx.empty_pinned(array.shape, array.dtype)
             return np.asarray(cupy.asnumpy(array, out=out))
 
-    def _address(self, array: Array) -> int:
-        return int(array.data.ptr)
-
-    def run_for(self, x: Array) -> int:
-        """Return how many neighbouring entries of a row can be read in one access."""
-        return math.gcd(x.shape[1], 4) if self._address(x) % 16 == 0 else 1
-
     def borrow(self, array: Array) -> Array:
         """Return a caller's array as one that kernels can read."""
         return array if array.flags.c_contiguous else self.copy(array)
 
-    def copy(self, array: Array) -> Array:
-        with self._current:
-            return array.copy(order="C")
-
     def give(self, array: Array) -> Array:
-        """Return one of our arrays as the caller's kind. It may still change."""
+        """Return an array that we are done with, as the caller's kind."""
+        return array
+
+    def show(self, array: Array) -> Array:
+        """Like `give`, for an array that a later kernel may overwrite."""
         return array
 
 
 class JaxDevice(Device):
     """The GPU that holds a caller's JAX arrays. DLPack orders the two streams."""
 
-    _MOST_BORROWED = 6
+    _advice = (
+        "JAX reserves most of a GPU for itself; start Python with "
+        "XLA_PYTHON_CLIENT_PREALLOCATE=false to leave some."
+    )
 
-    def __init__(self, index: int) -> None:
-        super().__init__(index)
-        self._borrowed: dict[int, tuple[Array, Array]] = {}
+    def __init__(self, index: int, n_rows: int) -> None:
+        super().__init__(index, n_rows)
+        self._views: list[tuple[weakref.ref[Any], Array]] = []
 
     def borrow(self, array: Array) -> Array:
         if not compat.is_jax_array(array):
             return array
-        if id(array) not in self._borrowed:
-            with self._current:
-                # JAX would reuse the memory of an array that a kernel still reads.
-                if len(self._borrowed) == self._MOST_BORROWED:
-                    cupy.cuda.get_current_stream().synchronize()
-                    self._borrowed.clear()
-                view = super().borrow(cupy.from_dlpack(array))
-            self._borrowed[id(array)] = array, view
-        return self._borrowed[id(array)][1]
+        for owner, view in self._views:
+            if owner() is array:
+                return view
+        with self._current:
+            # A view keeps JAX from reusing memory that a kernel may still read.
+            if any(owner() is None for owner, _ in self._views):
+                cupy.cuda.get_current_stream().synchronize()
+                self._views = [pair for pair in self._views if pair[0]() is not None]
+            view = super().borrow(cupy.from_dlpack(array))
+        self._views.append((weakref.ref(array), view))
+        return view
 
     def give(self, array: Array) -> Array:
         import jax
 
         with self._current:
-            return jax.dlpack.from_dlpack(array.copy())
+            return jax.dlpack.from_dlpack(array)
+
+    def show(self, array: Array) -> Array:
+        return self.give(self.copy(array))
 
 
-def device_of(backend: Backend) -> Device:
+def device_of(backend: Backend, n_rows: int) -> Device:
     if isinstance(backend, CupyBackend):
-        return Device(backend.device.id)
-    return JaxDevice(backend.device.local_hardware_id)
+        return Device(backend.device.id, n_rows)
+    return JaxDevice(backend.device.local_hardware_id, n_rows)

@@ -47,6 +47,9 @@ with mock.patch.object(
 ):
     import_module("numba.cuda.np.arrayobj")
 
+if not cuda.cudadrv.nvvm.is_available():
+    raise ImportError("numba-cuda cannot find NVIDIA's compiler library, NVVM")
+
 for _formula in _exact.split, _exact.two_sum, _exact.quotient:
     register_jitable(_formula)
 

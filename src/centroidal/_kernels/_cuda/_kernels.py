@@ -7,9 +7,9 @@ import numpy as np
 
 from ..._arrays import Array, Host
 from .._backend import Backend
-from .._intervals import remove
 from .._portable import Clusters, PortableKernels
 from .._seeds import SEED_TIE
+from .._sets import remove
 from .._types import Block, Frame, Motion, Narrowed
 from . import _intervals, _kernel_means, _measures, _seeds, _sums
 from ._centers import CudaCenters, Layout
@@ -121,7 +121,7 @@ class CudaKernels(PortableKernels):
         )
 
     def labels(self, cache: Cache) -> Array:
-        return self.device.give(cache.labeller.labels)
+        return self.device.show(cache.labeller.labels)
 
     def distances(self, block: Block, centers: CudaCenters, labels: Array) -> Array:
         device, (n, d) = self.device, block.x.shape
@@ -146,7 +146,7 @@ class CudaKernels(PortableKernels):
         return cache
 
     def seed_distances(self, block: Block, cache: Seeder) -> Array:
-        return self.device.give(cache.distances)
+        return self.device.show(cache.distances)
 
     def _add_rows(self, values: Array) -> Array:
         device, out = self.device, self.device.empty(len(values), np.float64)
