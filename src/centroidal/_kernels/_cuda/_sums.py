@@ -121,7 +121,7 @@ def accumulate(
     tables = table, np.int32(width), own, copy, np.int32(held)
     for index in span(thread, copies * k * held, threads):
         own[index] = 0
-    stretch = depth * threads
+    stretch, is_even = depth * threads, d % (_AT_ONCE * team) == 0
     for first in span(cuda.blockIdx.x * stretch, n, cuda.gridDim.x * stretch):
         if thread == 0:
             tally[0] = 0
@@ -143,11 +143,12 @@ def accumulate(
             for start in span(thread % team, d, _AT_ONCE * team):
                 for i in range(_AT_ONCE):
                     if i * team < d:
-                        column = min(start + i * team, d - 1)
+                        column = start + i * team
+                        column = column if is_even else min(column, d - 1)
                         (values[i],) = read_1(x, np.int64(row) * d + column)
                 for i in range(_AT_ONCE):
                     if i * team < d and (
-                        d % (_AT_ONCE * team) == 0 or start + i * team < d
+                        is_even or start + i * team < d
                     ):
                         place = 2 * weight_parts + start + i * team
                         move, value = (
