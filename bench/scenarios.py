@@ -153,11 +153,11 @@ def dithered(data):
     return lambda rng: ct.dither(data(rng), rng)
 
 
-def covering(test, apart, n=30, **options):
-    means = triangle(n, 3, apart)
+def covering(test, apart, mixing=None, **options):
+    means = triangle(30, 3, apart)
 
     def run(rng):
-        x = means + noise(n, mixing=MIXING if "cov" in options else np.eye(3))(rng)
+        x = means + noise(30, 3, mixing)(rng)
         fit = ct.kmeans(x, 3, rng=rng)
         result = test(x, fit, **options)
         a, b = (fit.labels == cluster for cluster in (0, 1))
@@ -238,6 +238,7 @@ DEFAULT = {
     ),
     "Walk cut short": null(noise(100), budget=0.002),
     "Feature, round": null(noise(), test=feature),
+    "Feature, one column": null(noise(d=1), test=feature),
     "Feature, correlated": null(noise(40, mixing=MIXING), test=feature),
     "Feature, scales 1, 10 and 100": null(
         noise(40, mixing=np.diag([1, 10, 100])), test=feature
@@ -255,17 +256,17 @@ DEFAULT = {
 }
 ROUNDED_DATA = {
     "30 x 1, step 0.1": rounded(30, [0.1]),
-    "300 x 1, step 0.01": rounded(300, [0.01]),
     "300 x 1, step 0.05": rounded(300, [0.05]),
     "150 x 2, step 0.1": rounded(150, [0.1] * 2),
     "150 x 2, step 0.25": rounded(150, [0.25] * 2),
     "150 x 2, step 0.5": rounded(150, [0.5] * 2),
-    "1000 x 2, step 0.05": rounded(1000, [0.05] * 2),
     "1000 x 2, step 0.1": rounded(1000, [0.1] * 2),
     "1000 x 2, step 0.25": rounded(1000, [0.25] * 2),
-    "1000 x 2, step 0.1, standardised": rounded(1000, [0.1] * 2, then=standardised),
-    "1000 x 2, step 0.1, rotated": rounded(1000, [0.1] * 2, then=rotated),
-    "1000 x 2, one column in steps of 0.5": rounded(1000, [0.5, 0]),
+    "300 x 2, step 0.2, rotated": rounded(300, [0.2] * 2, then=rotated),
+    "300 x 2, one column in steps of 0.5": rounded(300, [0.5, 0]),
+    "300 x 2, one column in steps of 0.5, rotated": rounded(
+        300, [0.5, 0], then=rotated
+    ),
     "300 x 2, scales 5 and 1, the first in steps of 0.1": rounded(
         300, [0.1, 0], (5, 1)
     ),
@@ -274,7 +275,7 @@ ROUNDED_DATA = {
     "Like the penguins": penguin_like(),
     "Like the penguins, standardised": penguin_like(standardised),
     "150 x 2, step 1, dithered": dithered(rounded(150, [1] * 2)),
-    "1000 x 2, step 0.25, dithered": dithered(rounded(1000, [0.25] * 2)),
+    "300 x 2, step 0.5, dithered": dithered(rounded(300, [0.5] * 2)),
 }
 NOT_GAUSSIAN = {
     "Student t, 10 df, d = 2": student(10),
@@ -303,12 +304,15 @@ GROUPS: dict[str, dict[str, Study]] = {
     },
     "coverage": {
         "Distance, no clusters": covering(clusters, 0, sigma=1),
-        "Distance, means 4 apart, `cov`": covering(clusters, 4, cov=COV),
+        "Distance, means 4 apart, `cov`": covering(clusters, 4, MIXING, cov=COV),
         "Distance, means 4 apart, path": covering(clusters, 4, sigma=1, **PATH),
         "Feature, no clusters": covering(feature, 0, sigma=1),
-        "Feature, means 4 apart, `cov`": covering(feature, 4, cov=COV),
+        "Feature, means 4 apart, `cov`": covering(feature, 4, MIXING, cov=COV),
         "Feature, means 4 apart, path": covering(feature, 4, sigma=1, **PATH),
-        "Feature, means 4 apart, default noise": covering(feature, 4),
+    },
+    "coverage-default": {
+        "Feature, means 4 apart": covering(feature, 4),
+        "Feature, means 1 apart, correlated": covering(feature, 1, MIXING),
     },
     "power": {
         "d = 2, 4 apart, `sigma`": real(150, 2, 4, sigma=1),
@@ -323,5 +327,7 @@ GROUPS: dict[str, dict[str, Study]] = {
         ),
         "d = 10, 5 apart, defaults": real(150, 10, 5),
         "d = 10, 8 apart, defaults": real(150, 10, 8),
+        "d = 10, 5 apart, feature, `sigma`": real(150, 10, 5, test=feature, sigma=1),
+        "d = 10, 5 apart, feature, defaults": real(150, 10, 5, test=feature),
     },
 }

@@ -5,12 +5,12 @@ import math
 import mpmath
 import numpy as np
 import pytest
+from centroidal._inference._chi import log_tail
 from oracles import CASES, nearest
 from scipy import stats
 
 import centroidal as ct
 from centroidal._inference import _median
-from centroidal._inference._chi import log_tail
 
 
 def path_test(x, fit, a=0, b=1, **noise):

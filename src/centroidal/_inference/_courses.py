@@ -116,25 +116,24 @@ def lines(
     return Courses((count, 2, 1), subject.joint_mean(a, b), directions, speeds, slide)
 
 
-def arc(
+def arcs(
     subject: Subject,
     origin: Host,
     basis: Host | None,
     between: Host,
     within: Callable[[Array, Index], Array],
-    tangent: float,
+    tangents: Host,
 ) -> Courses:
     """Turn the rows' spread `within` clusters into that `between` them, and back.
 
-    Both are in the r coordinates of `basis`: `between` by label, and `within` for
-    given rows. `tangent` is the ratio of their norms over all rows.
+    Both are (rows, count, r), in the coordinates of `basis`: `within` for given rows,
+    and `between` by label. The latter is scaled to the norm of the former over all
+    rows, and times `tangents` it is the spread that the data have.
     """
+    tangent = subject.backend.put(tangents[:, None])
 
     def speeds(x: Array, index: Index) -> list[Array]:
         apart, spread = subject.by_label(between, index), within(x, index)
-        return [
-            (apart / tangent - spread * tangent)[:, None, :],
-            (apart + spread)[:, None, :],
-        ]
+        return [apart - spread * tangent, apart * tangent + spread]
 
-    return Courses((1, 3, between.shape[1]), origin, basis, speeds)
+    return Courses((len(tangents), 3, between.shape[2]), origin, basis, speeds)

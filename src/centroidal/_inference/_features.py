@@ -1,7 +1,9 @@
 """`compare_features`: which columns separate two clusters?"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,19 +19,25 @@ from .._arrays import (
     to_host,
 )
 from .._blocks import check_magnitude
-from .._blocks._moving import TRACK_ENTRIES, Part
+from .._blocks._moving import TRACK_ENTRIES, Index, pick
 from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
 from .._kernels import backend_of
 from .._limits import LARGEST
 from ._condition import condition as find_regions
-from ._courses import check_squarable, far_end, lines
-from ._laws import Normal
+from ._courses import Courses, arcs, check_squarable, far_end, lines
+from ._laws import Law, Normal, SignedAngle
 from ._noise import Noise, check_noise
 from ._region import Region
-from ._results import ADJUSTMENTS, ComparisonTable, summarise, tabulate
+from ._results import (
+    ADJUSTMENTS,
+    ComparisonResult,
+    ComparisonTable,
+    summarise,
+    tabulate,
+)
 from ._rounding import Rounding
-from ._subject import Subject, check_request, column_names
+from ._subject import Request, Subject, check_request, column_names
 
 _WIDEST_BATCH = 256
 
@@ -61,75 +69,182 @@ def _given(subject: Subject, a: int, b: int, noise: Noise, columns: Host) -> _Fe
     return _Features(differences, deviations, covariances)
 
 
+class _Residuals(NamedTuple):
+    """Some columns less their means in the two clusters, and 0 in other rows."""
+
+    read: Callable[[Index], Array]
+    norms: Host
+
+
 def _sampled(
     subject: Subject, a: int, b: int, values: Array, columns: Host
-) -> _Features:
+) -> tuple[_Features, _Residuals]:
     """Take the noise from the rows of the two clusters together."""
     backend, xp, members = subject.backend, subject.xp, subject.members(a, b)
     chosen, n_rows = backend.put(columns), subject.sizes @ members
 
-    def read(rows: slice) -> Array:
-        return xp.astype(xp.take(values[rows, :], chosen, axis=1), xp.float64)
+    def read(index: Index) -> Array:
+        return xp.astype(
+            xp.take(pick(backend, values, index), chosen, axis=1), xp.float64
+        )
 
     # Measured from one of its own values, a constant column is exactly 0.
-    row = int(xp.argmax(xp.astype(subject.fit.labels == a, xp.int8)))
-    origin = read(slice(row, row + 1))
+    origin = read(
+        np.array([int(xp.argmax(xp.astype(subject.fit.labels == a, xp.int8)))])
+    )
+    totals = np.sum(
+        [
+            subject.rows.kernels.totals(
+                read(p.rows) - origin, subject.labels(p.rows), subject.k
+            )
+            for p in subject.parts
+        ],
+        axis=0,
+    )
+    means = totals[:, :-1] / totals[:, -1:]
 
-    def chunks() -> Iterator[tuple[Part, Array]]:
-        return ((part, read(part.rows) - origin) for part in subject.parts)
+    def residuals(index: Index) -> Array:
+        gaps = read(index) - origin - subject.by_label(means, index)
+        return gaps * subject.by_label(members[:, None], index)
 
-    weights = np.array([subject.contrast(a, b), members / n_rows]).T
-    sums = sum(subject.by_label(weights, part.rows).T @ v for part, v in chunks())
-    differences, means = to_host(sums)
-    center, mean = backend.put(subject.joint_mean(a, b)), backend.put(means)
     squares, products = 0.0, 0.0
-    for part, chunk in chunks():
-        gaps = (chunk - mean) * subject.by_label(members[:, None], part.rows)
-        x = xp.astype(subject.parts.x(part), xp.float64, copy=False) - center
-        squares, products = squares + xp.sum(gaps * gaps, axis=0), products + x.T @ gaps
-    deviations = np.sqrt(to_host(squares) / (n_rows - 1))
-    covariances = (
-        to_host(products) / (n_rows - 1) / np.where(deviations > 0, deviations, 1)
-    )
-    return _Features(differences, deviations, covariances)
+    for part in subject.parts:
+        gaps, x = residuals(part.rows), subject.parts.x(part)
+        squares = squares + xp.sum(gaps * gaps, axis=0)
+        products = products + subject.residuals(x, part.rows, members).T @ gaps
+    differences = means[a] - means[b]
+    between = differences / np.abs(subject.contrast(a, b)).sum()
+    deviations = np.sqrt((to_host(squares) + between * differences) / (n_rows - 1))
+    scatter = to_host(products) + np.outer(subject.means[a] - subject.means[b], between)
+    covariances = scatter / (n_rows - 1) / np.where(deviations > 0, deviations, 1)
+    features = _Features(differences, deviations, covariances)
+    return features, _Residuals(residuals, np.sqrt(to_host(squares)))
 
 
-def _regions(
-    subject: Subject,
-    pair: tuple[int, int],
-    noise: Noise,
-    features: _Features,
-    power: float,
-    n_tests: int,
-) -> list[Region]:
+def _directions(features: _Features) -> tuple[Host, Host]:
+    """Return the unit vectors in which each difference grows, and the norms taken out."""
+    lengths = np.linalg.norm(features.covariances, axis=0)
+    signs = np.copysign(1, features.differences) / np.where(lengths > 0, lengths, 1)
+    return features.covariances * signs, lengths
+
+
+def _on_lines(
+    subject: Subject, pair: tuple[int, int], noise: Noise, features: _Features
+) -> tuple[Courses, list[Law]]:
+    """Take the noise as known: each difference is normal."""
     spread, row_speeds = noise.contrast(subject, *pair)
-    differences, deviations, covariances = features
-    lengths = np.linalg.norm(covariances, axis=0)
-    directions = (
-        covariances * np.copysign(1, differences) / np.where(lengths > 0, lengths, 1)
-    )
-    far, laws = far_end(subject), []
-    for difference, deviation, length in np.array(
-        [differences, deviations, lengths]
-    ).T.tolist():
-        error = deviation * spread
+    directions, lengths = _directions(features)
+    laws: list[Law] = []
+    table = np.array([features.differences, features.deviations * spread, lengths])
+    for difference, error, length in table.T.tolist():
         observed = abs(difference) / error if error else 0.0
         check_squarable(max(observed, 1))
         # The rows move by `length * spread` for each standard error of the feature.
         unit = 1 / (length * spread or subject.rows.largest)
-        end = max(far, 2**10 * (observed + 1) / unit)
-        laws.append(
-            Normal(
-                statistic=difference,
-                observed=observed,
-                domain=(-end, end),
-                power=power,
-                unit=unit,
-                error=error,
-            )
+        end = max(far_end(subject), 2**10 * (observed + 1) / unit)
+        law = Normal(
+            statistic=difference,
+            observed=observed,
+            domain=(-end, end),
+            unit=unit,
+            error=error,
         )
-    courses = lines(subject, *pair, directions, row_speeds)
-    return find_regions(subject, courses, laws, n_tests=n_tests)
+        laws.append(law)
+    return lines(subject, *pair, directions, row_speeds), laws
+
+
+def _on_arcs(
+    subject: Subject, pair: tuple[int, int], features: _Features, residuals: _Residuals
+) -> tuple[Courses, list[Law]]:
+    """Keep each column's sum of squares over the two clusters, as Student's test does."""
+    contrast, n_rows = (
+        subject.contrast(*pair),
+        int(subject.sizes @ subject.members(*pair)),
+    )
+    spread = math.sqrt(np.abs(contrast).sum())
+    differences, deviations, _ = features
+    norms = np.maximum(residuals.norms, np.abs(differences) / spread / 1e12)
+    tangents = np.abs(differences) / spread / np.where(norms > 0, norms, 1)
+    directions, lengths = _directions(features)
+    slopes = lengths / np.where(deviations > 0, deviations, 1)
+    factors = subject.backend.put(np.copysign(slopes, differences))
+
+    def within(_: Array, index: Index) -> Array:
+        return (residuals.read(index) * factors)[:, :, None]
+
+    between = np.outer(contrast / spread, norms * slopes)[:, :, None]
+    origin, largest = (
+        subject.joint_mean(*pair),
+        deviations * spread * math.sqrt(n_rows - 1),
+    )
+    table = np.array([differences, tangents, largest]).T.tolist()
+    laws: list[Law] = [SignedAngle.of_difference(*row, n_rows - 2) for row in table]
+    return arcs(subject, origin, directions, between, within, tangents), laws
+
+
+@dataclass
+class _PlugIn:
+    """Confidence limits under unknown noise, which take its estimate as known.
+
+    An arc belongs to a difference of 0 alone. Other differences need the line, which
+    is followed only if limits are asked for.
+    """
+
+    request: Request
+    pair: tuple[int, int]
+    values: Array
+    columns: Host
+    power: float
+    n_tests: int
+    differences: Host
+
+    @cached_property
+    def _regions(self) -> list[Region]:
+        subject = Subject(self.request, len(self.columns))
+        with subject.backend.scope():
+            features, _ = _sampled(subject, *self.pair, self.values, self.columns)
+            moved = np.abs(features.differences - self.differences)
+            if not np.all(moved <= 1e-9 * features.deviations):
+                raise ValueError(
+                    "The tested columns have changed since. Test them again."
+                )
+            courses, laws = _on_lines(subject, self.pair, Noise("unknown"), features)
+            laws = [law.tempered(self.power) for law in laws]
+            return find_regions(subject, courses, laws, n_tests=self.n_tests)
+
+    def limits(self, index: int, pvalue: float, level: float) -> tuple[float, float]:
+        low, high = self._regions[index].confidence_limits(level)
+        # Clusters cut from one population make the estimate too small; the arc is right.
+        return (low, high) if pvalue < 1 - level else (min(low, 0.0), max(high, 0.0))
+
+
+def _test_batch(
+    subject: Subject,
+    pair: tuple[int, int],
+    noise: Noise,
+    values: Array,
+    columns: Host,
+    power: float,
+    n_tests: int,
+) -> Iterator[ComparisonResult]:
+    plug_in, name = None, noise.name
+    if noise.kind == "unknown":
+        features, residuals = _sampled(subject, *pair, values, columns)
+        courses, laws = _on_arcs(subject, pair, features, residuals)
+        given = subject.request, pair, values, columns, power, n_tests
+        plug_in, name = _PlugIn(*given, features.differences), "sample cov"
+    else:
+        courses, laws = _on_lines(
+            subject, pair, noise, _given(subject, *pair, noise, columns)
+        )
+    laws = [law.tempered(power) for law in laws]
+    for index, region in enumerate(
+        find_regions(subject, courses, laws, n_tests=n_tests)
+    ):
+        test = summarise(subject.rows, region, name, noise.sigma, [pair])
+        if plug_in is not None:
+            test = replace(test, _limits=partial(plug_in.limits, index, test.pvalue))
+        yield test
 
 
 def _check_values(values: Any, x: Array) -> Array:
@@ -196,8 +311,9 @@ def compare_features(
     Rows are Gaussian, each with its own mean. For one column, the null hypothesis is
     that those means have the same average in `a` as in `b`; other columns may differ.
     The statistic is the column's mean in `a` less its mean in `b`, and the test is
-    two-sided. By default the noise is the sample covariance of the rows of `a` and `b`
-    together, which may have more columns than rows.
+    two-sided. By default the noise is estimated from the rows of `a` and `b`, which may
+    be fewer than the columns, and the test is a selective form of Student's. Its
+    result refers to `x` and `values`, to find confidence intervals when asked.
 
     Parameters
     ----------
@@ -245,18 +361,14 @@ def compare_features(
     names = request.columns if values is None else column_names(values, tested.shape[1])
     columns = _check_features(features, names)
 
-    subject, tests = Subject(request, len(columns)), []
-    width = TRACK_ENTRIES // (2 * max(request.x.shape))
+    subject, tests = Subject(request, len(columns)), list[ComparisonResult]()
+    width = TRACK_ENTRIES // (3 * max(request.x.shape))
     width = min(max(width, 1), _WIDEST_BATCH)
     with subject.backend.scope():
         noise = noise.estimated(subject.rows)
-        name = "sample cov" if noise.kind == "unknown" else noise.name
         power = Rounding(subject, noise).power([pair])
         for batch in np.array_split(columns, math.ceil(len(columns) / width)):
-            if noise.kind == "unknown":
-                measured = _sampled(subject, *pair, tested, batch)
-            else:
-                measured = _given(subject, *pair, noise, batch)
-            for region in _regions(subject, pair, noise, measured, power, len(columns)):
-                tests.append(summarise(subject.rows, region, name, noise.sigma, [pair]))
+            tests += _test_batch(
+                subject, pair, noise, tested, batch, power, len(columns)
+            )
     return tabulate(subject.rows, tests, adjust, tuple(names[i] for i in columns))

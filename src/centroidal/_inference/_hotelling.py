@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import Array, to_host
 from .._blocks._moving import Index
-from ._courses import Courses, arc
+from ._courses import Courses, arcs
 from ._laws import Angle
 from ._noise import MOST_COLUMNS, Spectrum, too_many_columns
 from ._subject import Subject
@@ -59,9 +59,9 @@ def hotelling(subject: Subject, a: int, b: int) -> tuple[Courses, Angle]:
     )
 
     def within(x: Array, index: Index) -> Array:
-        return subject.residuals(x, index, members) @ factors[:, None]
+        return (subject.residuals(x, index, members) @ factors)[:, None, None]
 
-    between = (contrast * length / deviation**2)[:, None]
-    basis = (difference / length)[:, None]
-    courses = arc(subject, subject.joint_mean(a, b), basis, between, within, tangent)
+    between = (contrast * length / deviation**2 / tangent)[:, None, None]
+    origin, basis = subject.joint_mean(a, b), (difference / length)[:, None]
+    courses = arcs(subject, origin, basis, between, within, np.array([tangent]))
     return courses, Angle.of(tangent, rank, n_rows - 1 - rank)

@@ -12,7 +12,7 @@ from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
 from .._kernels._polynomials import expand, require
 from ._condition import condition as find_regions
-from ._courses import Courses, arc, ray_law, summable
+from ._courses import Courses, arcs, ray_law, summable
 from ._laws import Angle, Law
 from ._noise import Noise, check_sigma
 from ._results import ComparisonResult, summarise
@@ -104,7 +104,7 @@ def _course(subject: Subject, pairs: Pairs, sigma: float | None) -> tuple[Course
         )
 
     def within(x: Array, index: Index) -> Array:
-        return subject.residuals(x, index, members)
+        return subject.residuals(x, index, members)[:, None, :]
 
     parts, xp = subject.parts, subject.xp
     spread = math.sqrt(
@@ -116,8 +116,10 @@ def _course(subject: Subject, pairs: Pairs, sigma: float | None) -> tuple[Course
             "Pass a number."
         )
     df_noise = d * (int(subject.sizes @ members) - len(clusters))
-    courses = arc(subject, origin, None, between, within, length / spread)
-    return courses, Angle.of(length / spread, d * rank, df_noise)
+    tangent = length / spread
+    between = between[:, None, :] / tangent
+    courses = arcs(subject, origin, None, between, within, np.array([tangent]))
+    return courses, Angle.of(tangent, d * rank, df_noise)
 
 
 def compare_jointly(

@@ -289,3 +289,33 @@ class Angle(Law):
 
     def _is_near(self, offsets: Any) -> Any:
         return np.abs(offsets) < min(self.observed, math.pi / 2 - self.observed) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignedAngle(Angle):
+    """Student's t as an angle, on both sides of 0; reported as a difference."""
+
+    largest: float
+    """The difference at a right angle, with the sign of the statistic."""
+
+    @classmethod
+    def of_difference(
+        cls, difference: float, tangent: float, largest: float, df_noise: int
+    ) -> Self:
+        law = Angle.of(tangent, 1, df_noise)
+        return cls(
+            statistic=difference,
+            observed=law.observed,
+            domain=(-1 / law.domain[1], law.domain[1]),
+            df=1,
+            df_noise=df_noise,
+            largest=math.copysign(largest, difference),
+        )
+
+    @property
+    def milder(self) -> float:
+        return -math.tan(self.observed)
+
+    def statistics(self, intervals: Host) -> Host:
+        values = self.largest * np.sin(self.observed + self.offsets(intervals))
+        return np.sort(values, None).reshape(-1, 2)

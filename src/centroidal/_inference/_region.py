@@ -71,6 +71,8 @@ class Region:
     def confidence_limits(self, level: float) -> tuple[float, float]:
         """Invert the distribution function at the data, for the true mean."""
         assert isinstance(self.law, Chi)
+        if self.law.standard_error == 0:
+            return self.law.statistic, self.law.statistic
         odds = math.log((1 - level) / (1 + level))
         possible = union(self.found, self.unknown)
         shifts = (

@@ -1,7 +1,7 @@
 """What the tests return."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +45,7 @@ class ComparisonResult:
     df : int
         The degrees of freedom of the statistic; for an F, of its numerator.
     df_noise : int or None
-        Those of the denominator of an F.
+        Those of the estimate of the noise, in an F or Student's test.
     pairs : tuple of (int, int)
         The clusters that were compared.
     """
@@ -61,7 +61,7 @@ class ComparisonResult:
     df: int
     df_noise: int | None
     pairs: tuple[tuple[int, int], ...]
-    _region: Region = field(repr=False)
+    _limits: Callable[[float], tuple[float, float]] | None = field(repr=False)
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return an equal-tailed selective interval, in the units of `statistic`.
@@ -73,12 +73,12 @@ class ComparisonResult:
         level = check_real(
             "level", level, lambda p: 0 < p < 1, "a number between 0 and 1"
         )
-        if isinstance(self._region.law, Angle):
+        if self._limits is None:
             raise ValueError(
                 "An F test has no confidence interval, since its noise is unknown. Pass "
                 "`sigma` or `cov`, or use `compare_features` for each column's difference."
             )
-        return self._region.confidence_limits(level)
+        return self._limits(level)
 
 
 def summarise(
@@ -102,7 +102,7 @@ def summarise(
         df=law.df,
         df_noise=law.df_noise if isinstance(law, Angle) else None,
         pairs=tuple(pairs),
-        _region=region,
+        _limits=region.confidence_limits if isinstance(law, Chi) else None,
     )
 
 

@@ -19,13 +19,12 @@ from .._kernels import Backend
 from ._noise import Noise
 from ._subject import Subject
 
-_MOST_CROWDING = 12.0
-"""Larger lumps are refused."""
-_COARSE_STEP = 0.2
-_COARSE_CROWDING = 2.0
+_LEAST_CROWDING = 1.1
+_MOST_CROWDING = 16.0
+"""Smaller lumps are ignored, and larger ones refused."""
+_COARSE_STEP = 0.3
+_COARSE_CROWDING = 3.0
 """So are lumps above this size, on a grid whose step is that share of the spread."""
-_NEIGHBOURS = 4
-"""A cluster's boundaries with up to this many of the nearest others are checked."""
 
 
 def sample_rows(rows: Rows, most_rows: int, most_entries: int) -> tuple[Array, slice]:
@@ -77,46 +76,54 @@ def _extra_neighbours(xp: Namespace, along: Array, count: int, scale: float) -> 
     return 2 * most / count
 
 
+def _lanes(along: Array, column: Array, step: float) -> tuple[float, float]:
+    """Return the spacing of a rounded column's lanes, and the blur that others add.
+
+    Both arrays are centred, and scaled so that their norms are their deviations.
+    """
+    slope = float(along @ column) / (float(column @ column) or math.inf)
+    rest = along - slope * column
+    return abs(slope) * step, math.sqrt(float(rest @ rest))
+
+
+def _sparseness(spacing: float, blur: float) -> float:
+    """Return how many times sparser than average rows can be, amid blurred lanes."""
+    if spacing >= 10 * blur:
+        return math.inf
+    # The first term is for a boundary that crosses few lanes, and the second for one
+    # that runs along a lane. Both were fitted to simulations.
+    ratio = spacing / blur
+    return 1 + 0.3 * ratio + 0.1 * ratio**3
+
+
 class Rounding:
     """The rounding of a subject's data, judged from a sample of the rows."""
 
     def __init__(self, subject: Subject, noise: Noise) -> None:
         self._subject, self._noise = subject, noise
-        self._steps = grid_steps(
-            subject.backend, sample_rows(subject.rows, 2**10, 2**20)[0]
-        )
-        self._known: dict[tuple[int, int], float] = {}
+        sample, _ = sample_rows(subject.rows, 2**10, 2**20)
+        self._steps = grid_steps(subject.backend, sample)
 
     def power(self, pairs: Sequence[tuple[int, int]]) -> float:
         """Return the power for the null density of a test of these pairs."""
-        means, boundaries = self._subject.means, list(pairs)
-        # The set ends where a row crosses any boundary of a cluster that moves.
-        for a in (
-            {cluster for pair in pairs for cluster in pair} if self._steps.any() else ()
-        ):
-            nearest = np.argsort(np.square(means - means[a]).sum(axis=1), kind="stable")
-            boundaries += [(a, b) for b in nearest[1 : _NEIGHBOURS + 1].tolist()]
-        for a, b in boundaries:
-            if (pair := (min(a, b), max(a, b))) not in self._known:
-                self._known[pair] = self._crowding(*pair)
-        return 1 / max(self._known[min(pair), max(pair)] for pair in boundaries)
+        crowding = max(self._crowding(a, b) for a, b in pairs)
+        return 1 / crowding if crowding > _LEAST_CROWDING else 1.0
 
     def _given_noise(self, direction: Host) -> float:
-        if self._noise.spectrum is not None:
-            return math.hypot(*direction @ self._noise.spectrum.factor)
-        return (
-            self._noise.sigma
-            if self._noise.kind == "sigma" and self._noise.sigma
-            else 0.0
-        )
+        """Return the deviation of independent rows along a direction; 0 if unknown."""
+        noise = self._noise
+        if noise.row_cov is not None or noise.kind == "median":
+            return 0.0
+        if noise.spectrum is None:
+            return noise.sigma or 0.0
+        return math.hypot(*direction @ noise.spectrum.factor)
 
     def _crowding(self, a: int, b: int) -> float:
         """Return the size of the lumps across the boundary of two clusters."""
         subject, xp = self._subject, self._subject.xp
         difference = subject.means[a] - subject.means[b]
         direction = difference / math.hypot(*difference)
-        lanes = np.abs(direction) * self._steps
-        noise = 0.0 if self._noise.row_cov else self._given_noise(direction)
+        lanes, noise = np.abs(direction) * self._steps, self._given_noise(direction)
         # Lumps that neither a grid nor the given noise rules out are real clusters.
         if not (noise or lanes.any()):
             return 1.0
@@ -125,30 +132,37 @@ class Rounding:
         members = subject.by_label(subject.members(a, b) > 0, index)
         if (count := int(xp.count_nonzero(members))) < 2:
             return 1.0
-        within = along - subject.by_label(subject.means @ direction, index)
-        spread = math.sqrt(
-            float(xp.sum(xp.where(members, within * within, 0.0))) / count
-        )
-        scale = max(min(spread, noise), 2 * lanes.max(), min(spread, 64 * lanes.max()))
+        shares = xp.astype(members, xp.float64) / math.sqrt(count)
+        within = (along - subject.by_label(subject.means @ direction, index)) * shares
+        spread, widest = math.sqrt(float(within @ within)), float(lanes.max())
+        scale = max(min(spread, max(noise, 64 * widest)), 2 * widest)
         extra = _extra_neighbours(xp, xp.where(members, along, xp.inf), count, scale)
         crowding = 1 + extra * index.step
-        coarse = lanes.max() > _COARSE_STEP * spread and crowding > _COARSE_CROWDING
+
+        def centred(values: Array) -> Array:
+            return (values - (values @ shares) / math.sqrt(count)) * shares
+
+        # Lanes that other columns blur still draw the boundary to their sparse middle.
+        for column in np.argsort(-lanes)[:3][: np.count_nonzero(lanes)].tolist():
+            spacing, blur = _lanes(
+                centred(along), centred(x[:, column]), self._steps[column]
+            )
+            lump = 1 + count * index.step * spacing / (6 * spread + spacing or math.inf)
+            crowding = max(crowding, min(_sparseness(spacing, blur), lump))
+        coarse = widest > _COARSE_STEP * spread and crowding > _COARSE_CROWDING
         if coarse or crowding > _MOST_CROWDING:
-            raise self._too_coarse(lanes, spread, crowding)
+            to_blame = widest * subject.rows.n > spread * crowding
+            raise self._too_coarse(int(lanes.argmax()) if to_blame else None)
         return float(crowding)
 
-    def _too_coarse(self, lanes: Host, spread: float, crowding: float) -> ValueError:
-        column = int(lanes.argmax())
-        if lanes[column] * self._subject.rows.n > spread * crowding:
-            cause = (
-                f"column {self._subject.columns[column]!r} of `x` comes in steps of "
-                f"{self._steps[column]:.3g}, so that the rows"
-            )
-        else:
-            cause = "the rows"
+    def _too_coarse(self, column: int | None) -> ValueError:
+        cause = "the rows repeat, or lie in tight lumps"
+        if column is not None:
+            name, step = self._subject.columns[column], self._steps[column]
+            cause = f"column {name!r} of `x` comes in steps of {step:.3g}"
         return ValueError(
-            f"The p-value would not be valid, because {cause} repeat, or lie in lumps of "
-            f"about {crowding:.0f} with empty lanes between. If the values were rounded, "
-            "pass them through `centroidal.dither` before any rotation, such as PCA; "
-            "then fit and test again."
+            f"The p-value would not be valid, because {cause}, with empty lanes between "
+            "that look like gaps between clusters. If the values were rounded, pass them "
+            "through `centroidal.dither` before any rotation, such as PCA; then fit and "
+            "test again."
         )

@@ -105,6 +105,7 @@ class Subject:
     """
 
     def __init__(self, request: Request, n_tests: int = 1) -> None:
+        self.request = request
         x, self.fit, self.condition, self.budget, self.columns = request
         self.k, self.recipe = request.k, self.fit._recipe
         replays = 10 if self.condition == "path" else 40

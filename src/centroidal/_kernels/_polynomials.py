@@ -78,11 +78,11 @@ def _roots(terms: Host) -> Host:
         c, b, a = terms.T
         q = -(b + np.copysign(np.sqrt(np.maximum(b * b - 4 * a * c, 0)), b)) / 2
         return np.array([c / q, q / a]).T
-    # Arcs end within 1 of 0, so a root that this moves in from infinity is harmless.
+    # A root that this moves in from infinity is still beyond the end of any arc.
     lead = np.where(np.abs(terms[:, 4:]) < 2.0**-52, 2.0**-52, terms[:, 4:])
     companions = np.tile(np.eye(4, k=-1), (len(terms), 1, 1))
     companions[:, 0, :] = -terms[:, 3::-1] / lead
-    roots: Host = np.clip(np.linalg.eigvals(companions).real, -2, 2)
+    roots: Host = np.clip(np.linalg.eigvals(companions).real, -(2.0**60), 2.0**60)
     for _ in range(2):
         step = _values(terms, roots) / _values(terms[:, 1:] * np.arange(1, 5), roots)
         roots = np.where(np.abs(step) < 1e-4, roots - step, roots)
