@@ -14,6 +14,7 @@ import centroidal as ct
 N = 65_536
 COLUMNS = 1, 2, 5, 10, 20, 50
 SIZES = 8, 32, 64, 256, 1024
+SCHOOLS = "centered_eight", "non_centered_eight"
 METHODS = "rows", "free", "stratified", "centroid"
 
 
@@ -63,9 +64,12 @@ def accuracy(args):
     if args.save:
         np.save(args.save, found)
     report_accuracy(found, args.plot)
-    names, sizes = ("centered_eight", "non_centered_eight"), (15, 31, 62, 125, 250)
+    sizes = (15, 31, 62, 125, 250)
     schools = np.array(
-        [gains(eight_schools(name).reshape(-1, 10), sizes, args.seed) for name in names]
+        [
+            gains(eight_schools(name).reshape(-1, 10), sizes, args.seed)
+            for name in SCHOOLS
+        ]
     )
     means = geometric_mean(schools, (0, 3))
     lines = [(m, *row) for m, row in zip(METHODS, means / means[-1], strict=False)]
@@ -138,18 +142,36 @@ def error_bars(name, d, args):
     deviation = truth.error * len(reference) ** 0.5
     for source, make in sources(name, d, 2**14, args.seed).items():
         for run in range(args.runs):
-            x, weights = make(np.random.default_rng([args.seed, d, run, 1]))
+            x, weights = make(
+                np.random.default_rng([args.seed, d, run, 1, *name.encode()])
+            )
             own = np.average(f(x), axis=0, weights=weights)
             for k in 64, 256:
-                found = ct.integrate(f, x, k, weights=weights, rng=run)
+                found = ct.integrate(f, x, k, weights=weights, rng=[d, run])
                 hits = np.abs(found.estimate - truth.estimate) <= 2 * found.error
                 own_hits = np.abs(found.estimate - own) <= 2 * found.rule_error
                 yield source, d, k, hits, own_hits, deviation / k**0.5 / found.error
 
 
+def schools_error_bars(name, args):
+    """Yield the same for real chains. The other chains stand in for the truth."""
+    x, rng = eight_schools(name), np.random.default_rng(args.seed)
+    for _ in range(args.runs):
+        f = Integrands(np.vstack(x), 4, rng)
+        ours, others = np.split(rng.permutation(x), 2)
+        truth, own = ct.integrate(f, others, "all"), f(np.vstack(ours)).mean(axis=0)
+        for k in 64, 256:
+            found = ct.integrate(f, ours, k, rng=rng)
+            error = np.hypot(found.error, truth.error)
+            hits = np.abs(found.estimate - truth.estimate) <= 2 * error
+            own_hits = np.abs(found.estimate - own) <= 2 * found.rule_error
+            yield "eight schools", 10, k, hits, own_hits, np.full(hits.shape, np.nan)
+
+
 def coverage(args):
     cases = itertools.product(SAMPLES, (1, 2, 4, 6, 10, 30))
     runs = [run for name, d in cases for run in error_bars(name, d, args)]
+    runs += [run for name in SCHOOLS for run in schools_error_bars(name, args)]
     source, d, k, hits, own_hits, narrowing = map(np.array, zip(*runs, strict=True))
     groups = {name: source == name for name in dict.fromkeys(source)}
     groups |= {f"d = {a}": d == a for a in np.unique(d)}

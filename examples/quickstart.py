@@ -12,12 +12,12 @@ def disc(points):
 
 
 sample = np.random.default_rng(0).normal(scale=np.sqrt(2), size=(1_000_000, 2))
-rule = ct.quadrature(sample, 256, method="centroid", max_iter=30, rng=0)
-everything = ct.integrate(disc, sample, "all")
-print("The disc integral")
+ours = ct.integrate(disc, sample, 256, rng=0)
+plain = ct.integrate(disc, sample[:256], "all")
+print("The disc integral, from 256 evaluations")
 print(f"  true value              {4 * np.pi * (1 - 1 / np.e):.4f}")
-print(f"  from 256 nodes          {rule.integrate(disc):.4f}")
-print(f"  from all 1,000,000 rows {everything.estimate:.4f} +- {everything.error:.4f}")
+print(f"  integrate               {ours.estimate:.4f} +- {ours.error:.4f}")
+print(f"  Monte Carlo             {plain.estimate:.4f} +- {plain.error:.4f}")
 
 # One species, so that k-means has to invent its clusters. The test needs the
 # noise's covariance, which we take from the birds of another species.

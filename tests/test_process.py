@@ -210,13 +210,27 @@ def test_memory_of_a_wide_integrand(rng):
     assert_within_memory(x, lambda: ct.integrate(lambda p: p * row, x, "all"))
 
 
+@pytest.mark.parametrize("call", [ct.quadrature, ct.integration_plan])
+def test_memory_of_quadrature(rng, call):
+    x = rng.integers(256, size=(1_500_000, 30), dtype=np.uint8)
+    assert_within_memory(x, lambda: call(x, 32, rng=0))
+
+
+def test_workers_may_be_a_number_of_processes():
+    printed = script("""
+        x = [[1, 2], [3, 6]]
+        print(ct.integrate(sum, x, 2, vectorized=False, workers=2).estimate)
+    """)
+    assert printed == ["6.0"]
+
+
 def test_quick_start(tmp_path):
     lines = python(str(ROOT / "examples" / "quickstart.py"), cwd=tmp_path).splitlines()
-    true, from_nodes = (float(line.split()[-1]) for line in lines[1:3])
-    estimate, _, error = lines[3].split()[-3:]
+    true = float(lines[1].split()[-1])
+    ours, plain = (list(map(float, line.split()[-3::2])) for line in lines[2:4])
     assert true == 7.9435
-    assert abs(from_nodes - true) < 0.3
-    assert abs(float(estimate) - true) < 3 * float(error)
+    assert abs(ours[0] - true) < 2 * ours[1] < plain[1]
+    assert abs(plain[0] - true) < 3 * plain[1]
     naive, selective = (float(line.split()[-1]) for line in lines[-2:])
     assert naive < 1e-6 < selective
 

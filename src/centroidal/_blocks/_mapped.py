@@ -72,8 +72,9 @@ class MappedRows:
         """Label every row with its nearest point, in the caller's index type."""
         rows, backend, xp = self._rows, self._rows.backend, self._rows.backend.xp
         frame = Rows(points, job=Job(1, 0), centers=points).frame
+        frame = frame._replace(n_rows=rows.n, spare_bytes=0)
         with backend.scope():
-            prepared = rows.kernels.prepare(frame._replace(spare_bytes=0), points)
+            prepared = rows.kernels.prepare(frame, points)
 
         def label(chunk: slice, z: Array) -> Array:
             block = Block(backend.convert(z, xp.float64), None)

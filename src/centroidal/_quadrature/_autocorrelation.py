@@ -37,8 +37,9 @@ def _initial_sequence(sums: Host) -> Host:
     spectrum = np.abs(np.fft.fft(sums, 2 * count, axis=0)) ** 2
     lags = np.fft.ifft(spectrum, axis=0)[: count + count % 2].real
     pairs = np.maximum(np.minimum.accumulate(lags[::2] + lags[1::2]), 0)
-    window = np.clip(4 * np.count_nonzero(pairs, axis=0) - 1, 1, count / 2)
     total = np.maximum(2 * pairs.sum(axis=0) - lags[0], squares.sum(axis=0))
+    # The lags that count span a few autocorrelation times.
+    window = np.clip(3 * total / np.maximum(lags[0], 1e-300), 1, count / 2)
     # Taking out the mean lowered each autocovariance by about the variance sought.
     variance: Host = total / (1 - window / count) * widening(squares, window)
     return variance

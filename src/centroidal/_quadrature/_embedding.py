@@ -84,7 +84,9 @@ class Embedding:
         radii = np.sqrt(1 + stretched._pull_in(host, z)[2] ** 2)
         # Radii that are nearly all equal, as on a sphere, must not be magnified.
         scale = _RADIUS_WEIGHT * math.sqrt(len(columns) - 1) / max(radii.std(), 0.4)
-        return replace(stretched, radius_mean=radii.mean(), radius_scale=scale)
+        return replace(
+            stretched, radius_mean=float(radii.mean()), radius_scale=float(scale)
+        )
 
     @property
     def _length(self) -> float:

@@ -144,7 +144,7 @@ class Surrogate:
             unseen=unseen,
             means=basis.offsets - gamma,
             batches=batches.weights[:, None] * gamma - batches.kernel,
-            slowest=1.0 if order == "independent" else _slowest(batches),
+            slowest=_slowest(batches),
             order=order,
         )
 
@@ -168,7 +168,8 @@ class Surrogate:
     def estimate(self, values: Host) -> Estimate:
         """Estimate the means of (k, q) real values, each with its own best ridge."""
         basis, m, shares = self.basis, len(self.basis.points), self.strata.shares
-        leverage = shares**2 * self.unseen
+        # If the drawn row is repeated throughout its stratum, only the rest can be off.
+        leverage = shares**2 * self.unseen * np.minimum(2 * self.unseen, 1)
         scores = [leverage @ self._fit(g[:, None], values)[1] ** 2 for g in basis.gains]
         ridges = np.argmin(scores, axis=0)
         coefficients, residuals = self._fit(basis.gains[ridges].T, values)
@@ -183,14 +184,14 @@ class Surrogate:
         # With skewed residuals, a low estimate comes with a low variance. Halving the
         # degrees of freedom allows for that.
         rule = terms.sum(axis=0) * widening(terms, 2)
-        return Estimate(mean, rule, self._sample_variance(coefficients, residuals))
+        if self.order != "independent":
+            return Estimate(mean, rule, self._along_rows(coefficients, residuals))
+        return Estimate(mean, rule, self.strata.squares @ (values - mean) ** 2)
 
-    def _sample_variance(self, coefficients: Host, residuals: Host) -> Host:
+    def _along_rows(self, coefficients: Host, residuals: Host) -> Host:
         """Return the variance of the mean over all rows, as those of s and f - s."""
         sums = self.batches @ coefficients
-        smooth = np.sum(sums**2, axis=0) * widening(sums**2)
-        if self.order != "independent":
-            smooth = variance_of_total(sums, smooth, "chains")
+        smooth = variance_of_total(sums, np.sum(sums**2, axis=0), "chains")
         rough = self.slowest * (self.strata.squares @ residuals**2)
         # A ridge leaves part of what it fits in the residuals, so the two correlate.
         variance: Host = smooth + rough + np.sqrt(smooth * rough)
