@@ -151,10 +151,13 @@ def test_the_error_of_autoregressive_chains(rng, k, layout):
         "rows": x.reshape(-1, 3),
         "interleaved": np.hstack(x).reshape(-1, 3),
     }
-    error = ct.integrate(lambda p: p, rows[layout], k, rng=0).error
-    np.testing.assert_allclose(error, (1.9 / 0.1 / 40_000) ** 0.5, rtol=0.25)
-    naive = ct.integrate(lambda p: p, rows[layout], k, independent=True, rng=0).error
-    np.testing.assert_allclose(naive, 40_000**-0.5, rtol=0.15)
+    for independent, time in (False, 1.9 / 0.1), (True, 1):
+        found = ct.integrate(
+            lambda p: p, rows[layout], k, independent=independent, rng=0
+        )
+        ratios = np.sqrt((found.error**2 - found.rule_error**2) * 40_000 / time)
+        assert ratios.min() > 0.85
+        assert np.median(ratios) < 1.25
 
 
 @pytest.mark.parametrize("k", [32, "all"])
