@@ -109,10 +109,8 @@ class MappedRows:
             first = (w[:, None, :] @ groups)[:, 0, :]
             sums = xp.concat([total, kernel * (total / _WHOLE), first], axis=1)
             squares = flat[None, :] * flat
-            moments = [xp.sum(squares, axis=1), (squares @ z)[0, :]]
-            return to_host(sums), to_host(
-                xp.concat([*moments, (squares @ (z * z))[0, :]])
-            )
+            moments = [xp.sum(squares, keepdims=True), squares @ z, squares @ (z * z)]
+            return to_host(sums), to_host(xp.concat(moments, axis=1))[0]
 
         # Many points make a chunk slow: share it out, and let Ctrl-C in.
         size = min(self._size, backend.chunk_rows(max(p // 64, 1)))

@@ -72,7 +72,6 @@ def descend(
         options={"maxfun": _STEPS, "ftol": 0, "gtol": 0, "maxcor": 20},
     )
     moved = nodes.astype(np.float64)
-    moved[:, columns] = (
-        found.x.reshape(start.shape) * embedding.spread + embedding.center
-    )
+    z = found.x.reshape(start.shape)
+    moved[:, columns] = z * embedding.spread + embedding.center
     return np.asarray(np.clip(moved, *box), nodes.dtype)

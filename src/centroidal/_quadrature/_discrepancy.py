@@ -35,6 +35,7 @@ class Kernel(NamedTuple):
 
     @classmethod
     def suited_to(cls, primitives: PortableKernels, nodes: Host) -> Self:
+        """Set the nugget by the gaps between `nodes`, so that it has no unit."""
         gram = cls(primitives, LEAST_NUGGET).gram(nodes)
         variances = 1 / np.diagonal(np.linalg.inv(gram)) if len(nodes) > 1 else 0.0
         return cls(primitives, LEAST_NUGGET + _ROUGHNESS * float(np.mean(variances)))

@@ -101,10 +101,7 @@ def integrate(
             raise ValueError(f'`k` is {k!r}. Pass a number of evaluations, or "all".')
         sample, rng = read_sample(x, weights), check_rng(rng)
         order, n = order_of(sample, independent), sample.x.shape[0]
-        budget = (
-            n if isinstance(k, str) else check_integer("k", k, low=FEWEST_EVALUATIONS)
-        )
-        if budget >= n:
+        if isinstance(k, str) or check_integer("k", k, low=FEWEST_EVALUATIONS) >= n:
             return _on_every_row(evaluate, sample, order)
-        plan = make_plan(sample, budget, order, rng)
+        plan = make_plan(sample, int(k), order, rng)
         return plan.estimate(evaluate(plan.points, plan._name_point))

@@ -82,10 +82,8 @@ def free_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes
     # Centroids are a worse start: with many columns they lie far inside the sample.
     kernel, places = _choose_rows(pool, fit, rng)
     count = pool_size(pool.rows, len(places), _ROWS_PER_FREE_NODE)
-    larger, masses = (
-        pool.rows.take(draw_rows(pool.rows, count, rng)),
-        pool.masses[places],
-    )
+    larger = pool.rows.take(draw_rows(pool.rows, count, rng))
+    masses = pool.masses[places]
     values = descend(kernel, pool.embedding, larger, pool.values[places], masses)
     return Nodes(values, *_weigh(pool, kernel, values, masses), None)
 

@@ -59,10 +59,8 @@ def _from_surrogate(surrogate: Surrogate, values: Host) -> tuple[Host, Host, Hos
     step = np.where(values[0] == 0, np.inf, np.abs(estimate))
     if values.dtype.kind == "b":
         step = np.ones_like(step)
-    equal, bound = (
-        np.all(values == values[0], axis=0),
-        step * _UNSEEN_HITS / len(values),
-    )
+    equal = np.all(values == values[0], axis=0)
+    bound = step * _UNSEEN_HITS / len(values)
     return estimate, np.where(equal, bound, error), np.where(equal, bound, rule_error)
 
 

@@ -17,6 +17,7 @@ class IntegrationResult:
         The standard error of `estimate` as an estimate of the true expectation.
     rule_error : array
         The part of `error` that is measured against the mean over all rows.
+        The rest is the sample's own; their squares add up.
     n_evaluations : int
         The number of rows at which `f` was evaluated.
     """
@@ -34,9 +35,8 @@ def export_result(
     backend = backend_of(like)
     xp, (real, _) = backend.xp, backend.result_dtypes()
     with backend.scope():
-        dtype = (
-            xp.result_type(real, xp.complex64) if estimate.dtype.kind == "c" else real
-        )
+        is_complex = estimate.dtype.kind == "c"
+        dtype = xp.result_type(real, xp.complex64) if is_complex else real
         # Adding makes NumPy's 0-d arrays scalars.
         return IntegrationResult(
             backend.put(estimate, dtype) + 0,

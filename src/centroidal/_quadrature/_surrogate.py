@@ -64,10 +64,8 @@ class _Basis(NamedTuple):
     def of(cls, primitives: PortableKernels, points: Host, shares: Host) -> Self:
         weights = shares + 1e-3 * shares.mean()
         weights /= weights.sum()
-        gamma, roots = (
-            primitives.kernel_values(points, points),
-            np.sqrt(weights)[:, None],
-        )
+        gamma = primitives.kernel_values(points, points)
+        roots = np.sqrt(weights)[:, None]
         # Coefficients must sum to zero, as the constant is fitted freely.
         free = roots * np.linalg.qr(roots, mode="complete").Q[:, 1:]
         values, vectors = np.linalg.eigh(-free.T @ gamma @ free)
