@@ -16,7 +16,7 @@ def main():
     parser.add_argument(
         "--dry-run",
         action="store_true",
-        help="check parity alone, at a small size, with JAX and array-api-strict on the CPU",
+        help="check parity alone, at a small size, on the CPU",
     )
     parser.add_argument("--output", type=Path, help="also write each line to this file")
     options = parser.parse_args()

@@ -108,7 +108,7 @@ def run_case(case, backends, say):
     say(f"\n{case}")
     agree = True
     # The portable path compiles much, and runs the same code at any size.
-    choices = ["cuda", "portable"] if case in CASES[:2] else ["cuda"]
+    choices = ["cuda", "portable"] if case == CASES[0] else ["cuda"]
     for algorithm in clustering, quadrature, path_test:
         _, expected, _ = timed(partial(algorithm, x, weights, case.k))
         for (name, put), kernels in product(backends.items(), choices):

@@ -1,4 +1,4 @@
-"""Time whole calls on a GPU, beside the peers that are installed and the card's peaks."""
+"""Time whole calls on a GPU, beside the installed peers and the card's peaks."""
 
 import statistics
 import time
@@ -123,7 +123,8 @@ def run(say, put_jax):
     peaks = measure_peaks()
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     say(
-        f"\n{name}: {peaks.bytes / 1e12:.2f} TB/s, {peaks.operations / 1e12:.1f} TFLOP/s"
+        f"\n{name}: {peaks.bytes / 1e12:.2f} TB/s, "
+        f"{peaks.operations / 1e12:.1f} TFLOP/s"
     )
     say("Times are ms an update. Peers: their time over ours (their wrong labels).\n")
     header = ["case", "CuPy", "plain floor", *["JAX"] * bool(put_jax)]

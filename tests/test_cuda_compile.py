@@ -4,6 +4,7 @@ import inspect
 import math
 import pkgutil
 import re
+from importlib.util import find_spec
 from types import SimpleNamespace
 from unittest import mock
 
@@ -75,8 +76,6 @@ def launches(package, capability):
 
 @pytest.fixture(scope="module")
 def package():
-    from importlib.util import find_spec
-
     if find_spec("cupy"):
         return pytest.importorskip("centroidal._kernels._cuda")
     return simulator.import_kernels()
@@ -92,14 +91,19 @@ def test_every_kernel_compiles(package, capability):
             name = variant.function.__name__
             assert f".target sm_{capability}" in ptx
             assert len(re.findall(rf"\.param .*\b{name}_param_\d+", ptx)) == count
+            # An array that is not kept in registers would be many times slower.
+            assert ".local" not in ptx, variant
             assert package._compile.assemble(ptx, capability).startswith(b"\x7fELF")
 
 
 def test_no_kernel_is_left_out(package):
-    launched = {variant.function for variant in launches(package, 90)}
-    for module in pkgutil.iter_modules(package.__path__):
-        for function in vars(getattr(package, module.name)).values():
-            if inspect.isfunction(function) and "cuda" in function.__globals__:
-                uses_threads = {"cuda", "lane"} & set(function.__code__.co_names)
-                if uses_threads and function.__module__ != package._compile.__name__:
-                    assert function in launched
+    """A kernel is a plain function that asks which thread runs it."""
+    modules = [getattr(package, m.name) for m in pkgutil.iter_modules(package.__path__)]
+    kernels = {
+        function
+        for module in modules
+        for function in vars(module).values()
+        if inspect.isfunction(function)
+        and {"grid", "threadIdx", "warp_index"} & set(function.__code__.co_names)
+    }
+    assert kernels == {variant.function for variant in launches(package, 90)}

@@ -21,7 +21,15 @@ from ._screen import (
     center_error,
     encode,
 )
-from ._warp import WARP, lane, team_max, team_sum, warp_count, warp_index
+from ._warp import (
+    WARP,
+    lane,
+    team_max,
+    team_sum,
+    uint64,
+    warp_count,
+    warp_index,
+)
 
 _LONGEST_EXPONENT = 14
 """Scaled centres are shorter than this power of two, so twice them is a float16."""
@@ -114,9 +122,7 @@ def _pack(
         first, second = encode(values, width, capability)
         if width == FINE:
             first, second = second, first
-        out[batch, step, tile, lane()] = np.uint64(second) << np.uint64(32) | np.uint64(
-            first
-        )
+        out[batch, step, tile, lane()] = uint64(second) << uint64(32) | uint64(first)
 
 
 def pack_centers(

@@ -1,6 +1,6 @@
 """How the kernels are compiled: by Numba, to a binary that CuPy loads and launches.
 
-Numba's own launch takes several times as long, and needs a GPU to compile.
+CuPy launches on the caller's stream, and converts few arguments to do so.
 """
 
 import hashlib
@@ -82,9 +82,8 @@ def entry_point(variant: Variant) -> tuple[Callable[..., None], tuple[Any, ...]]
             arguments.append(parameter(types.int64 if kind is int else types.float64))
     names = ", ".join(f"p{index + 1}" for index in range(len(signature)))
     scope = {"__name__": __name__, "carray": carray, "kernel": inline(variant.function)}
-    return eval(f"lambda {names}: kernel({', '.join(arguments)})", scope), tuple(
-        signature
-    )
+    source = f"lambda {names}: kernel({', '.join(arguments)})"
+    return eval(source, scope), tuple(signature)
 
 
 def to_ptx(variant: Variant, capability: int) -> str:
@@ -100,16 +99,14 @@ def assemble(ptx: str, capability: int) -> bytes:
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
     options = LinkerOptions(arch=f"sm_{capability}")
-    return bytes(
-        Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code
-    )
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
+    return bytes(linker.link("cubin").code)
 
 
 @cache
 def _build_name() -> bytes:
     digest = hashlib.sha256(repr(cuda.cudadrv.runtime.get_version()).encode())
-    here = Path(__file__).parent
-    for source in here.parent / "_exact.py", *sorted(here.glob("*.py")):
+    for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.digest()
 

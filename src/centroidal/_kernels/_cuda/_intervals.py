@@ -8,7 +8,7 @@ import numpy as np
 from ..._arrays import Array
 from ._compile import Fixed, inline
 from ._hardware import cuda, rounded_product, span
-from ._warp import WARP, lane, team_max, team_min
+from ._warp import WARP, int64, lane, team_max, team_min, uint32, uint64
 
 LOW, HIGH, TIED, GAP_COUNT, FIRST_GAP = range(5)
 """The entries of what `narrow` finds; each gap takes two."""
@@ -103,11 +103,11 @@ def narrow(
     (n, d), k = x.shape, along.size
     low, high = allowed[0], allowed[allowed.size - 1]
     for index in span(cuda.grid(1), n, cuda.gridsize(1)):
-        row = np.uint32(index)
-        own, own_distance, offset = np.uint32(labels[row]), 0.0, 0.0
+        row = uint32(index)
+        own, own_distance, offset = uint32(labels[row]), 0.0, 0.0
         for column in span(0, d, 1):
             value = np.float64(x[row, column])
-            gap = value - centers[np.uint64(np.int64(own) * d + column)]
+            gap = value - centers[uint64(int64(own) * d + column)]
             own_distance += rounded_product((gap, gap))
             offset += (value - origin[column]) * direction[column]
         offset -= along[own]
@@ -118,10 +118,10 @@ def narrow(
             for column in span(0, d, 1):
                 value = np.float64(x[row, column])
                 for j in range(batch):
-                    gap = value - centers[np.uint64(min(first + j, k - 1) * d + column)]
+                    gap = value - centers[uint64(min(first + j, k - 1) * d + column)]
                     distances[j] += rounded_product((gap, gap))
             for j in range(batch):
-                center = np.uint32(min(first + j, k - 1))
+                center = uint32(min(first + j, k - 1))
                 relative = speeds[row] - center_speeds[center]
                 lag = center_speeds[own] - center_speeds[center]
                 a = lag * (relative + (speeds[row] - center_speeds[own]))
@@ -149,7 +149,7 @@ def tally(labels: Array, groups: Array, n_groups: int, table: Array) -> None:
         own[index] = 0
     cuda.syncthreads()
     for row in span(cuda.grid(1), labels.size, cuda.gridsize(1)):
-        entry = np.uint32(labels[np.uint32(row)] * n_groups + groups[np.uint32(row)])
+        entry = uint32(labels[uint32(row)] * n_groups + groups[uint32(row)])
         if entry < held:
             cuda.atomic.add(own, entry, 1)
         else:
@@ -162,4 +162,4 @@ def tally(labels: Array, groups: Array, n_groups: int, table: Array) -> None:
 
 def rescale(margins: Array, unit: float, out: Array) -> None:
     for row in span(cuda.grid(1), out.size, cuda.gridsize(1)):
-        out[np.uint32(row)] = np.float64(margins[np.uint32(row)]) * unit
+        out[uint32(row)] = np.float64(margins[uint32(row)]) * unit

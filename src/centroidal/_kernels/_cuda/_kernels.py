@@ -91,20 +91,14 @@ class CudaKernels(PortableKernels):
         inputs = x, weights, cache.labeller.labels, cache.counted, *grids
         table = change.reshape(copies, -1), k, *_sums.own_table(k, width)
         threads = min(n, device.resident(6))
-        shape = (
-            d,
-            _sums.team_for_moves(d),
-            _sums.depth_for(n / threads),
-            weights.size > 0,
-        )
+        depth = _sums.depth_for(n / threads)
+        shape = d, _sums.team_for_moves(d), depth, weights.size > 0
         device.launch(_sums.accumulate, threads, *inputs, *table, int(is_first), *shape)
         return change, cache
 
     def merge(self, change: Any, other: Any) -> Any:
-        total = change[0].reshape(-1)
-        self.device.launch(
-            _sums.add_copies, total.size, other.reshape(len(other), -1), total
-        )
+        total, copies = change[0].reshape(-1), other.reshape(len(other), -1)
+        self.device.launch(_sums.add_copies, total.size, copies, total)
         return change
 
     def advance(self, frame: Frame, totals: Any, change: Any) -> Clusters:
@@ -114,11 +108,8 @@ class CudaKernels(PortableKernels):
         device.launch(_sums.add_change, totals.size, change, parts, totals)
         out = device.empty((k, 2 * parts + len(frame.origin)), np.float64)
         device.launch(_sums.report, out.size, totals, parts, out)
-        report = device.read(out)
-        moved = math.fsum(report[:, :parts].sum(axis=0).tolist())
-        return Clusters(
-            totals, report[:, parts : 2 * parts], moved, report[:, 2 * parts :]
-        )
+        joined, weights, means = np.hsplit(device.read(out), [parts, 2 * parts])
+        return Clusters(totals, weights, math.fsum(joined.sum(axis=0)), means)
 
     def labels(self, cache: Cache) -> Array:
         return self.device.show(cache.labeller.labels)

@@ -14,7 +14,15 @@ from ._compile import THREADS
 from ._device import Device
 from ._hardware import cuda, rounded_product, span
 from ._screen import COARSE, GROUP, LARGEST_DRIFT, screen, tilings
-from ._warp import WARP, lane, team_min, warp_count, warp_index
+from ._warp import (
+    WARP,
+    int64,
+    lane,
+    team_min,
+    uint32,
+    warp_count,
+    warp_index,
+)
 
 _ROWS_PER_THREAD = 8
 _LISTED_PER_BLOCK = _ROWS_PER_THREAD * THREADS
@@ -40,12 +48,12 @@ def list_stale(
         if thread == 0:
             tally[0] = 0
         for r in range(_ROWS_PER_THREAD):
-            row = np.uint32(min(first + r * threads + thread, last))
-            drift = drifts[np.uint32(labels[row])] + largest
+            row = uint32(min(first + r * threads + thread, last))
+            drift = drifts[uint32(labels[row])] + largest
             left[r] = (margins[row] - drift) * _ROUND_DOWN
         cuda.syncthreads()
         for r in range(_ROWS_PER_THREAD):
-            row = np.uint32(first + r * threads + thread)
+            row = uint32(first + r * threads + thread)
             if row <= last:
                 if left[r] > 0:
                     margins[row] = left[r]
@@ -57,24 +65,24 @@ def list_stale(
             tally[1] = cuda.atomic.add(counts, 0, count)
         cuda.syncthreads()
         for index in span(thread, count, threads):
-            listed[np.uint32(tally[1] + index)] = found[index]
+            listed[uint32(tally[1] + index)] = found[index]
 
 
 def settle(
     x: Array, columns: Array, k: int, doubtful: Array, counts: Array, labels: Array
 ) -> None:
     """Label doubtful rows by direct distance to the centres that their masks name."""
-    groups = np.uint32(columns.shape[2])
+    groups = uint32(columns.shape[2])
     for index in span(warp_index(), counts[0], warp_count()):
         row = doubtful[index]
-        mask = np.uint32(labels[row])
+        mask = uint32(labels[row])
         best, label = math.inf, -1
-        for pair in span(lane(), cuda.popc(mask) * np.int64(groups), WARP):
-            remaining, group = np.int64(mask), np.uint32(pair) % groups
-            for _ in span(0, np.uint32(pair) // groups, 1):
+        for pair in span(lane(), cuda.popc(mask) * int64(groups), WARP):
+            remaining, group = int64(mask), uint32(pair) % groups
+            for _ in span(0, uint32(pair) // groups, 1):
                 remaining &= remaining - 1
-            position = np.uint32(cuda.ffs(remaining) - 1)
-            center = np.int64(group) * GROUP + np.int64(position)
+            position = uint32(cuda.ffs(remaining) - 1)
+            center = int64(group) * GROUP + int64(position)
             if center < k:
                 total = 0.0
                 for column in span(0, x.shape[1], 1):
@@ -126,5 +134,8 @@ class Labeller:
             shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
             device.launch(screen, n, *inputs, factors.reshape(-1), *rows, *shape)
             listed, counts = doubtful, counts[1:]
-        rows = len(self._centers.host), listed, counts, self.labels
-        device.launch(settle, min(n * WARP, 2**18), x, table.columns, *rows)
+        centers, threads = (
+            (table.columns, len(self._centers.host)),
+            min(n * WARP, 2**18),
+        )
+        device.launch(settle, threads, x, *centers, listed, counts, self.labels)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ..._arrays import Array
 from .._exact import two_sum
 from ._compile import Fixed
@@ -16,6 +14,8 @@ from ._warp import (
     team_max,
     team_min,
     team_sum,
+    uint32,
+    uint64,
     warp_count,
     warp_index,
 )
@@ -28,7 +28,7 @@ def extent(values: Array, out: Array) -> None:
     stride = cuda.gridsize(1)
     for index in span(cuda.grid(1), values.size, 8 * stride):
         for ahead in range(8):
-            value = values[np.uint64(min(index + ahead * stride, values.size - 1))]
+            value = values[uint64(min(index + ahead * stride, values.size - 1))]
             size = min(infinity, abs(value))
             largest = max(largest, size)
             smallest = min(smallest, size) if size > 0 else smallest
@@ -41,8 +41,8 @@ def distances(x: Array, centers: Array, labels: Array, out: Array, team: Fixed) 
     """Write each row's squared float64 distance to its own centre."""
     member, teams = lane() % team, WARP // team
     for first in span(warp_index() * teams, out.size, warp_count() * teams):
-        row = np.uint32(min(first + lane() // team, out.size - 1))
-        share = share_of_distance(x, row, centers, np.uint32(labels[row]), member, team)
+        row = uint32(min(first + lane() // team, out.size - 1))
+        share = share_of_distance(x, row, centers, uint32(labels[row]), member, team)
         out[row] = team_sum(share, team)
 
 
@@ -50,9 +50,9 @@ def total(values: Array, weights: Array, out: Array) -> None:
     """Write each warp's weighted sum of `values`, over its rounding error."""
     high = low = 0.0
     for row in span(cuda.grid(1), values.size, cuda.gridsize(1)):
-        value = values[np.uint32(row)]
+        value = values[uint32(row)]
         if weights.size:
-            value = rounded_product((value, weights[np.uint32(row)]))
+            value = rounded_product((value, weights[uint32(row)]))
         high, lost = two_sum(high, value)
         low += lost
     for level in range(5):

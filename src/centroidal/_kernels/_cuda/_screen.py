@@ -36,9 +36,13 @@ from ._warp import (
     WARP,
     any_lane,
     exchange,
+    int32,
+    int64,
     lane,
     read,
     team_sum,
+    uint32,
+    uint64,
     warp_count,
     warp_index,
 )
@@ -86,7 +90,7 @@ def tilings(k: int, d: int) -> list[Tiling]:
 
 @inline
 def _row_at(listed: Array, place: int) -> Any:
-    return listed[np.uint32(place)] if listed.size else np.uint32(place)
+    return listed[uint32(place)] if listed.size else uint32(place)
 
 
 @inline
@@ -122,7 +126,7 @@ def _load_panel(rows: Any, panel: int, halves: Array, squares: Array) -> None:
                 for side in range(run):
                     entries[side] = shifts[side] = 0
                 if d % (4 * width * steps) == 0 or first + start < d:
-                    read(x, np.int64(indices[r]) * d + first + start, run, entries)
+                    read(x, int64(indices[r]) * d + first + start, run, entries)
                     read(offsets, first + start, run, shifts)
                 for side in range(run):
                     values[start + side] = entries[side] * scale + shifts[side]
@@ -147,29 +151,29 @@ def _multiply(
     tiles = len(scores)
     for step in range(len(halves)):
         for tile in range(tiles):
-            both = factors[start + np.uint64((step * tiles + tile) * WARP + lane())]
-            a, b = np.uint32(both), np.uint32(both >> np.uint64(32))
+            both = factors[start + uint64((step * tiles + tile) * WARP + lane())]
+            a, b = uint32(both), uint32(both >> uint64(32))
             for strip in range(2):
                 out, h = scores[tile, strip], halves[step, strip]
                 s = out[0], out[1], out[2], out[3]
                 if capability < 80:
-                    s = multiply_8(multiply_8(s + (h[0], h[1], a)) + (h[2], h[3], b))
+                    s = multiply_8((*multiply_8((*s, h[0], h[1], a)), h[2], h[3], b))
                 else:
-                    s = multiply_16(s + (h[0], h[1], h[2], h[3], a, b))
+                    s = multiply_16((*s, h[0], h[1], h[2], h[3], a, b))
                 if width == FINE:
-                    s = multiply_8(s + (h[0], h[1], b))
+                    s = multiply_8((*s, h[0], h[1], b))
                 out[0], out[1], out[2], out[3] = s
 
 
 @inline
 def _rank(scores: Array, second: Any, group: Any, square: Any) -> Any:
     """Return a thread's best score, the next best, the best's centre, and `square`."""
-    best, position = scores[0], np.int32(0)
+    best, position = scores[0], int32(0)
     for other in range(1, 8):
         second = min(second, max(best, scores[other]))
-        position = np.int32(other) if scores[other] < best else position
+        position = int32(other) if scores[other] < best else position
         best = min(best, scores[other])
-    return best, second, np.int32(group * GROUP + 8 * (lane() & 3) + position), square
+    return best, second, int32(group * GROUP + 8 * (lane() & 3) + position), square
 
 
 @inline
@@ -186,7 +190,7 @@ def _trade(lower: Any, upper: Any, distance: int) -> Any:
 
 @inline
 def _positions_within(by_position: Array, limit: Any) -> Any:
-    """Return, for each thread's own row, a bit for each position not above its limit."""
+    """Return a mask of the positions that are not above a thread's own row's limit."""
     member, mask = lane() & 3, 0
     for r in range(4):
         row_limit, bits = team_sum(limit if r == member else _ZERO, 4), 0
@@ -195,7 +199,7 @@ def _positions_within(by_position: Array, limit: Any) -> Any:
                 bits |= 1 << position
         bits = team_sum(bits << 8 * member, 4)
         mask = bits if r == member else mask
-    return np.int32(np.uint32(mask))
+    return int32(uint32(mask))
 
 
 @inline
@@ -290,7 +294,7 @@ def screen(
 
     quad, member, panels = lane() >> 2, lane() & 3, (d - 1) // (4 * width * steps) + 1
     groups = factors.size // (4 * steps * panels * WARP)
-    count = np.int64(counts[0]) if listed.size else x.shape[0]
+    count = int64(counts[0]) if listed.size else x.shape[0]
     rows = x, indices, offsets, sizes[SCALE], d, run, width, capability
     for first in span(warp_index() * WARP, count, warp_count() * WARP):
         for r in range(4):
@@ -314,7 +318,7 @@ def screen(
             for panel in span(0, panels, 1):
                 if panels > 1:
                     _load_panel(rows, panel, halves, squares)
-                start = np.uint64((4 * group * panels + panel * tiles) * steps * WARP)
+                start = uint64((4 * group * panels + panel * tiles) * steps * WARP)
                 _multiply(halves, factors, start, scores, width, capability)
             if panels > 1:
                 _find_slopes(squares, slopes, d, width)
@@ -339,7 +343,7 @@ def screen(
         rank3 = _rank(by_position[3], second[3], best_group[3], squares[3])
         even, odd = _trade(rank0, rank2, 2), _trade(rank1, rank3, 2)
         lowest, rival, label, square = _trade(even, odd, 1)
-        length, error = lengths[np.uint32(label)], _row_error(square, d)
+        length, error = lengths[uint32(label)], _row_error(square, d)
         own_error = center_error(length, d) + _slope(square, d, width) * length
         limit, place = lowest + _TWO * (own_error + error), first + 8 * member + quad
         is_doubtful = not rival > limit
@@ -350,7 +354,7 @@ def screen(
             row = _row_at(listed, place)
             labels[row] = label
             if is_doubtful:
-                doubtful[np.uint32(cuda.atomic.add(counts, 1, 1))] = row
+                doubtful[uint32(cuda.atomic.add(counts, 1, 1))] = row
             if margins.size:
                 margin = _margin(limit - error, rival - error, square, d)
                 margin = min(margin * np.float32(sizes[MARGIN_UNIT]), _LARGEST_MARGIN)

@@ -15,11 +15,13 @@ from ._hardware import cuda, span
 from ._warp import (
     WARP,
     any_lane,
+    int64,
     lane,
     read,
     share_of_distance,
     team_for,
     team_sum,
+    uint32,
     warp_count,
     warp_index,
 )
@@ -88,7 +90,7 @@ def try_seeds(
                     rough[r, seed] = 0
             for start in span(member * run, d, team * run):
                 for r in range(_ROWS):
-                    read(x, np.int64(rows[r]) * d + start, run, entries[r])
+                    read(x, int64(rows[r]) * d + start, run, entries[r])
                 for seed in range(count):
                     read(seeds, seed * d + start, run, columns)
                     for r in range(_ROWS):
@@ -130,7 +132,7 @@ def _add_gains(
         seed, share = cuda.ffs(suspects) - 1 if suspects else -1, 0.0
         if suspects:
             share = share_of_distance(
-                x, index, seeds, np.uint32(seed), lane() % team, team
+                x, index, seeds, uint32(seed), lane() % team, team
             )
         saved = current - team_sum(share, team)
         if suspects and counts and saved > 0:
@@ -171,14 +173,14 @@ def keep_seed(
         for first in span(index * tile + lane(), end, _ROWS * WARP):
             marked = 0
             for r in range(_ROWS):
-                marked |= np.int64(marks[np.uint32(min(first + r * WARP, end - 1))])
+                marked |= int64(marks[uint32(min(first + r * WARP, end - 1))])
             for r in span(0, _ROWS if marked & bit else 0, 1):
-                row = np.uint32(first + r * WARP)
+                row = uint32(first + r * WARP)
                 if row < end and marks[row] & bit:
                     distance = share_of_distance(x, row, seeds, choice, 0, 1)
                     distances[row] = min(distances[row], distance)
             for r in range(_ROWS):
-                row = np.uint32(first + r * WARP)
+                row = uint32(first + r * WARP)
                 total += _mass(distances, weights, row) if row < end else 0.0
         potentials[index] = team_sum(total, WARP)
 
@@ -194,7 +196,7 @@ def _sum(values: Array, weights: Array, first: int, end: int, stride: int) -> fl
     for start in span(first, end, 8 * stride):
         for ahead in range(8):  # The reads of one round start together.
             index = start + ahead * stride
-            total += _mass(values, weights, np.uint32(index)) if index < end else 0.0
+            total += _mass(values, weights, uint32(index)) if index < end else 0.0
     return total
 
 

@@ -19,7 +19,10 @@ from ._compile import THREADS, Fixed, inline
 from ._hardware import cuda, fused_multiply_add, read_1, rounded_product, span
 from ._warp import (
     WARP,
+    int32,
+    int64,
     team_for,
+    uint32,
 )
 
 PART_BITS = 28
@@ -48,31 +51,34 @@ def team_for_moves(d: int) -> int:
 @inline
 def _divide(index: int, width: int) -> Any:
     """Divide with a remainder, in 32 bits."""
-    whole = np.uint32(np.uint32(index) // np.uint32(width))
-    return whole, np.uint32(index - np.int64(whole) * width)
+    whole = uint32(uint32(index) // uint32(width))
+    return whole, uint32(index - int64(whole) * width)
 
 
 @inline
 def _add(tables: Any, cluster: int, place: int, count: Any, unit: float) -> None:
     """Add to the block's own table if that holds the place, which is much faster."""
     change, width, own, copy, held = tables
-    if np.int32(place) < held:
-        before = cuda.atomic.add(own, np.uint32(copy + cluster * held + place), count)
-        after = np.int64(before) + np.int64(count)
-        count = after - np.int64(np.int32(after))  # What overflow has lost.
+    if int32(place) < held:
+        before = cuda.atomic.add(own, uint32(copy + cluster * held + place), count)
+        after = int64(before) + int64(count)
+        count = after - int64(int32(after))  # What overflow has lost.
         if count == 0:
             return
-    cuda.atomic.add(change, np.uint32(cluster * width + place), count * unit)
+    cuda.atomic.add(change, uint32(cluster * width + place), count * unit)
 
 
 @inline
-def _move(tables: Any, move: Any, value: float, unit: float, inverse: float) -> float:
-    """Move the part of `value` in one unit between two records; return the rest."""
-    (old, new, leaves, joins, sign), count = move, np.int32(value * inverse)
+def _move(tables: Any, move: Any, value: float, unit: float, inverse: float) -> Any:
+    """Move the part of `value` in one unit between two records; return the rest.
+
+    A move is the old and the new cluster, the place in each, and the sign at the old.
+    """
+    (old, new, leaves, joins, sign), count = move, int32(value * inverse)
     if count:
         _add(tables, new, joins, count, unit)
         if old >= 0:
-            _add(tables, old, leaves, np.int32(sign * count), unit)
+            _add(tables, old, leaves, int32(sign * count), unit)
     return value - count * unit
 
 
@@ -83,7 +89,7 @@ def _move_parts(
     old, new, leaves, joins, sign = move
     while value != 0 and level < grid.shape[1]:
         part = old, new, leaves + level * stride, joins + level * stride, sign
-        units = grid[0, np.uint32(level)], grid[1, np.uint32(level)]
+        units = grid[0, uint32(level)], grid[1, uint32(level)]
         value, level = _move(tables, part, value, units[0], units[1]), level + 1
 
 
@@ -117,8 +123,8 @@ def accumulate(
     weight_parts, top = weight_grid.shape[1], (sum_grid[0, 0], sum_grid[1, 0])
     width = d * sum_grid.shape[1] + 2 * weight_parts
     table = change[_divide(cuda.blockIdx.x, len(change))[1]]
-    copy = np.int32(_divide(thread // team, copies)[1] * k * held)
-    tables = table, np.int32(width), own, copy, np.int32(held)
+    copy = int32(_divide(thread // team, copies)[1] * k * held)
+    tables = table, int32(width), own, copy, int32(held)
     for index in span(thread, copies * k * held, threads):
         own[index] = 0
     stretch, is_even = depth * threads, d % (_AT_ONCE * team) == 0
@@ -127,34 +133,30 @@ def accumulate(
             tally[0] = 0
         changed = 0
         for i in range(depth):
-            row = np.uint32(min(first + i * threads + thread, n - 1))
-            changed |= np.int64(counted[row] != labels[row]) << i
+            row = uint32(min(first + i * threads + thread, n - 1))
+            changed |= int64(counted[row] != labels[row]) << i
         cuda.syncthreads()
         for i in span(0, depth if changed or is_first else 0, 1):
             offset = i * threads + thread
             if (is_first or changed >> i & 1) and first + offset < n:
-                moves[np.uint32(cuda.atomic.add(tally, 0, 1))] = offset
+                moves[uint32(cuda.atomic.add(tally, 0, 1))] = offset
         cuda.syncthreads()
         count = tally[0]
         for index in span(thread // team, count, threads // team):
-            row = np.uint32(first + np.int64(moves[np.uint32(index)]))
-            old, new = np.int32(-1) if is_first else counted[row], labels[row]
+            row = uint32(first + int64(moves[uint32(index)]))
+            old, new = int32(-1) if is_first else counted[row], labels[row]
             weight = weights[row] if weighted else 1.0
             for start in span(thread % team, d, _AT_ONCE * team):
                 for i in range(_AT_ONCE):
                     if i * team < d:
                         column = start + i * team
                         column = column if is_even else min(column, d - 1)
-                        (values[i],) = read_1(x, np.int64(row) * d + column)
+                        (values[i],) = read_1(x, int64(row) * d + column)
                 for i in range(_AT_ONCE):
-                    if i * team < d and (
-                        is_even or start + i * team < d
-                    ):
+                    if i * team < d and (is_even or start + i * team < d):
                         place = 2 * weight_parts + start + i * team
-                        move, value = (
-                            (old, new, place, place, -1),
-                            np.float64(values[i]),
-                        )
+                        move = old, new, place, place, -1
+                        value: Any = np.float64(values[i])
                         if weighted:
                             product = rounded_product((value, weight))
                             error = fused_multiply_add((value, weight, -product))
@@ -167,20 +169,20 @@ def accumulate(
                 _move_parts(tables, move, weight, weight_grid, 0, 1)
         cuda.syncthreads()
         for index in span(thread, count, threads):
-            row = np.uint32(first + np.int64(moves[np.uint32(index)]))
+            row = uint32(first + int64(moves[uint32(index)]))
             counted[row] = labels[row]
     cuda.syncthreads()
     for index in span(thread, k * held, threads):
         total = 0
         for other in span(0, copies, 1):
-            total += np.int64(own[np.uint32(other * k * held + index)])
+            total += int64(own[uint32(other * k * held + index)])
         if total:
             cluster, at = _divide(index, held)
             if at < 2 * weight_parts:
                 unit = weight_grid[0, _divide(at, weight_parts)[1]]
             else:
                 unit = sum_grid[0, _divide(at - 2 * weight_parts, d)[0]]
-            cuda.atomic.add(table, np.uint32(cluster * width + at), total * unit)
+            cuda.atomic.add(table, uint32(cluster * width + at), total * unit)
 
 
 def add_copies(copies: Array, total: Array) -> None:

@@ -1,4 +1,4 @@
-"""Where a thread stands, and what the 32 threads of a warp work out together.
+"""What kernels share: a thread's place, reads, and the reductions of a warp.
 
 Every thread of a warp must call a reduction. A *team* is a power of two of
 neighbouring threads; each of them gets the team's result.
@@ -13,7 +13,13 @@ from ._compile import inline
 from ._hardware import cuda, read_1, read_2, read_4, rounded_product, span
 
 WARP = 32
-EVERY_LANE = 0xFFFFFFFF
+_EVERY_LANE = 0xFFFFFFFF
+
+# An unsigned index spares Numba its test for a negative one.
+uint32: Any = np.uint32
+uint64: Any = np.uint64
+int32: Any = np.int32
+int64: Any = np.int64
 
 
 @inline
@@ -44,12 +50,12 @@ def warp_count() -> int:
 
 @inline
 def exchange(value: Any, distance: int) -> Any:
-    return cuda.shfl_xor_sync(EVERY_LANE, value, distance)
+    return cuda.shfl_xor_sync(_EVERY_LANE, value, distance)
 
 
 @inline
 def any_lane(condition: bool) -> bool:
-    return bool(cuda.any_sync(EVERY_LANE, condition))
+    return bool(cuda.any_sync(_EVERY_LANE, condition))
 
 
 @inline
