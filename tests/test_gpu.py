@@ -1,5 +1,6 @@
 """What only a real GPU can show: scale, streams, memory and awkward data in bulk."""
 
+import jax
 import numpy as np
 import pytest
 from test_properties import SHAPES
@@ -67,20 +68,18 @@ def test_every_run_gives_the_same_bits():
         assert fit.inertia == first.inertia
 
 
-@pytest.mark.parametrize(
-    "view",
-    [
-        lambda x: x.ravel()[1:-3].reshape(-1, 4),
-        lambda x: x[::2, ::-1],
-        np.asfortranarray,
-    ],
-)
-def test_views(rng, view):
-    x = rng.normal(size=(1000, 4)).astype(np.float32)
-    on_gpu = (
-        cupy.asarray(view(x)) if view is np.asfortranarray else view(cupy.asarray(x))
-    )
-    assert_same(ct.kmeans(on_gpu, 5, rng=0), ct.kmeans(view(x), 5, rng=0))
+VIEWS = {
+    "unaligned": lambda x: x.ravel()[1:-3].reshape(-1, 4),
+    "strided": lambda x: x[::2, ::-1],
+    "by column": lambda x: x.reshape(4, -1).T,
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_views(rng, name):
+    x, view = rng.normal(size=(1000, 4)).astype(np.float32), VIEWS[name]
+    fit = ct.kmeans(view(cupy.asarray(x)), 5, rng=0)
+    assert_same(fit, ct.kmeans(view(x), 5, rng=0))
 
 
 def test_work_waits_for_the_current_stream(rng):
@@ -92,6 +91,19 @@ def test_work_waits_for_the_current_stream(rng):
         late = cupy.full_like(source, np.nan)
         late[:] = source * (square @ square @ square)[0, 0] / 8192**2
         assert_same(ct.kmeans(late, 9, max_iter=5, rng=0), expected)
+
+
+def test_work_waits_for_jax(rng):
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs JAX on the GPU")
+    x = rng.normal(size=(100_000, 4)).astype(np.float32)
+    source, square = jax.numpy.asarray(x), jax.numpy.ones((8192, 8192), np.float32)
+    assert type(Rows(source, job=Job(1, 1)).kernels).__name__ == "CudaKernels"
+    fit = ct.kmeans(source, 9, max_iter=5, rng=0)
+    expected = ct.kmeans(x, 9, max_iter=5, rng=0).labels
+    for _ in range(3):
+        late = source * ((square @ square @ square)[0, 0] / 8192**2)
+        np.testing.assert_array_equal(fit.predict(late), expected)
 
 
 def test_one_wait_for_each_update(monkeypatch):
