@@ -63,7 +63,12 @@ def differences(x, arrays, results, expected):
         if compat.device(array) != compat.device(x)
     ]
     for name, value in results.items():
-        same = np.array_equal if name in IDENTICAL else partial(np.allclose, atol=0)
+        rtol = 1e-5 if np.asarray(value).dtype == np.float32 else 1e-8
+        same = (
+            np.array_equal
+            if name in IDENTICAL
+            else partial(np.allclose, atol=0, rtol=rtol)
+        )
         if np.shape(value) != np.shape(expected[name]) or not same(
             value, expected[name]
         ):

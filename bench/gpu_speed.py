@@ -25,6 +25,7 @@ VARIED = [
     Case(5_000_000, 16, 200, dtype="float64"),
     Case(500_000, 768, 500),
     Case(1_000_000, 300, 10),
+    Case(10_000_000, 4, 32, "far groups"),
     Case(100_000, 10, 30),
 ]
 PATH_TEST = Case(10_000_000, 10, 10)
@@ -44,6 +45,8 @@ def make(case):
     if case.data == "blobs":
         means = rng.uniform(-10, 10, (case.k, case.d)).astype(case.dtype)
         x += means[rng.integers(0, case.k, case.n)]
+    elif case.data == "far groups":  # This leaves every row doubtful.
+        x += 2000 * rng.integers(0, 2, (case.n, 1)).astype(case.dtype)
     elif case.data == "heavy tails":
         x /= cupy.sqrt(rng.chisquare(2, (case.n, 1)) / 2).astype(case.dtype)
     return x, x[: case.k].copy()
@@ -127,6 +130,8 @@ def run(say, put_jax):
         f"{peaks.operations / 1e12:.1f} TFLOP/s"
     )
     say("Times are ms an update. Peers: their time over ours (their wrong labels).\n")
+    if "PyTorch" not in gpu_peers.installed():
+        say("Install PyTorch for the baseline.\n")
     header = ["case", "CuPy", "plain floor", *["JAX"] * bool(put_jax)]
     header += [*gpu_peers.installed(), "k-means++"]
     say(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")

@@ -4,6 +4,7 @@ import inspect
 import math
 import pkgutil
 import re
+from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
 from unittest import mock
@@ -20,7 +21,7 @@ pytest.importorskip("numba_cuda", reason="needs numba-cuda; run `nox -s cuda`")
 # The dtype, d and k: every tiling of the screen.
 SHAPES = [
     ("float32", 2, 3),
-    ("float64", 9, 40),
+    ("float64", 17, 40),
     ("float32", 32, 3),
     ("float64", 64, 3),
     ("float32", 128, 3),
@@ -32,7 +33,10 @@ SHAPES = [
 
 def call_every_primitive(kernels, dtype, d, k, *, only_labels):
     x, grid = np.zeros((k, d), dtype), np.ones(2)
-    block, frame = Block(x, None), Frame(k, x[0], 1.0, grid, grid, 0)
+    block, frame = (
+        Block(x, np.ones(k) if dtype == "float64" else None),
+        Frame(k, x[0], 1.0, grid, grid, 0),
+    )
     centers = kernels.prepare(frame, x)
     labels = kernels.nearest(block, centers)
     if only_labels:
@@ -63,6 +67,7 @@ def launches(package, capability):
 
     with (
         simulator.host_as_gpu(package, load, capability),
+        mock.patch.object(package._sums, "depth_for", return_value=16),
         mock.patch.object(simulator.HOST_CUPY, "empty", np.zeros),
         mock.patch.multiple(
             package._device, cupy=simulator.HOST_CUPY, cupyx=simulator.HOST_CUPY
@@ -76,24 +81,27 @@ def launches(package, capability):
 
 @pytest.fixture(scope="module")
 def package():
-    if find_spec("cupy"):
-        return pytest.importorskip("centroidal._kernels._cuda")
-    return simulator.import_kernels()
+    # Numba asks the GPU for its capability when it meets a device function.
+    gpu = SimpleNamespace(compute_capability=(7, 5))
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu):
+        if find_spec("cupy"):
+            yield import_module("centroidal._kernels._cuda")
+        else:
+            yield simulator.import_kernels()
 
 
 @pytest.mark.parametrize("capability", [75, 86, 90])
 def test_every_kernel_compiles(package, capability):
-    # Numba asks the GPU for its capability when it meets a device function.
-    gpu = SimpleNamespace(compute_capability=divmod(capability, 10))
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu):
-        for variant, count in launches(package, capability).items():
-            ptx = package._compile.to_ptx(variant, capability)
-            name = variant.function.__name__
-            assert f".target sm_{capability}" in ptx
-            assert len(re.findall(rf"\.param .*\b{name}_param_\d+", ptx)) == count
-            # An array that is not kept in registers would be many times slower.
-            assert ".local" not in ptx, variant
-            assert package._compile.assemble(ptx, capability).startswith(b"\x7fELF")
+    for variant, count in launches(package, capability).items():
+        ptx, name = (
+            package._compile.to_ptx(variant, capability),
+            variant.function.__name__,
+        )
+        assert f".target sm_{capability}" in ptx
+        assert len(re.findall(rf"\.param .*\b{name}_param_\d+", ptx)) == count
+        # An array that is not kept in registers would be many times slower.
+        assert ".local" not in ptx, variant
+        assert package._compile.assemble(ptx, capability).startswith(b"\x7fELF")
 
 
 def test_no_kernel_is_left_out(package):
@@ -107,3 +115,22 @@ def test_no_kernel_is_left_out(package):
         and {"grid", "threadIdx", "warp_index"} & set(function.__code__.co_names)
     }
     assert kernels == {variant.function for variant in launches(package, 90)}
+
+
+def test_a_damaged_binary_is_compiled_again(package, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    variant = min(launches(package, 90), key=lambda v: len(v.function.__code__.co_code))
+    code = package._compile.binary(variant, 90)
+    (path,) = tmp_path.iterdir()
+    with mock.patch.object(package._compile, "to_ptx", side_effect=AssertionError):
+        assert package._compile.binary(variant, 90) == code
+    path.write_bytes(path.read_bytes()[:-100])
+    assert len(package._compile.binary(variant, 90)) == len(code)
+
+
+def test_the_toolkit_check(package):
+    package._compile.check_toolkit(86)
+    with pytest.raises(RuntimeError, match=r"capability 7\.0"):
+        package._compile.check_toolkit(70)
+    with pytest.raises(Exception, match="ARCH"):
+        package._compile.check_toolkit(990)

@@ -106,6 +106,16 @@ def test_work_waits_for_jax(rng):
         np.testing.assert_array_equal(fit.predict(late), expected)
 
 
+def test_results_for_jax_are_not_overwritten_while_it_reads_them(rng):
+    x = rng.normal(size=(8, 100_000, 2)).astype(np.float32)
+    batches, square = list(jax.numpy.asarray(x)), jax.numpy.ones((8192, 8192))
+    fit = ct.kmeans(batches[0], 9, max_iter=1, rng=0)
+    slowly = jax.jit(lambda labels, a: labels + ((a @ a @ a)[0, 0] == 0))
+    expected = [np.asarray(slowly(fit.predict(batch), square)) for batch in batches]
+    found = [slowly(fit.predict(batch), square) for batch in batches]
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_one_wait_for_each_update(monkeypatch):
     x, waits = cupy.random.default_rng(0).standard_normal((100_000, 2)), []
     asnumpy = cupy.asnumpy

@@ -66,15 +66,17 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_awkward_rows(backend, rng, kind, dtype):
-    x, held = backend.pair(AWKWARD[kind](rng, (64, 3)), dtype)
+@pytest.mark.parametrize(
+    ("d", "dtype"), [(3, "float32"), (3, "float64"), (25, "float32")]
+)
+def test_awkward_rows(backend, rng, kind, d, dtype):
+    x, held = backend.pair(AWKWARD[kind](rng, (64, d)), dtype)
     assignment = Assignment(load(backend, x, 35))
     assignment.step(held[:35])
     assert_exact(assignment, held, held[:35])
 
 
-@pytest.mark.parametrize("d", [2, 20])
+@pytest.mark.parametrize("d", [2, 20, 25])
 def test_rows_at_every_distance_from_a_boundary(backend, rng, d):
     centers = rng.normal(size=(2, d))
     tilt = rng.choice([-1, 1], (96, 1)) * np.logspace(-12, -3, 96)[:, None]
@@ -83,6 +85,15 @@ def test_rows_at_every_distance_from_a_boundary(backend, rng, d):
     np.testing.assert_array_equal(
         to_host(rows.nearest(centers)), nearest(held, centers)
     )
+
+
+@pytest.mark.parametrize("d", [2, 25])
+def test_rows_too_far_out_for_float16(backend, d):
+    centers, far = np.zeros((2, d), np.float32), np.zeros((64, d))
+    centers[:, :2] = [[0.1, -1], [-0.1, 1]]
+    far[:, :2] = np.outer(np.logspace(3, 5, 64), [0.9, 0.7])
+    rows = Rows(backend.put(far, "float32"), job=Job(2, 1), centers=centers)
+    assert to_host(rows.nearest(centers)).all()
 
 
 def test_a_row_that_is_not_finite_is_named(backend, rng):

@@ -14,9 +14,6 @@ _LOADING_SECONDS = 0.5
 _WIDEST_TUNED = 2**14
 """Wider rows would make tiles too large, and their 16-bit screen too coarse."""
 
-_OLDEST_CUDA = 75
-"""The first compute capability that has the tensor core instructions."""
-
 _seconds_requested = 0.0
 
 
@@ -38,7 +35,9 @@ class Job(NamedTuple):
 def _cuda_kernels(backend: Backend, n: int, *, required: bool) -> PortableKernels:
     try:
         from .._kernels._cuda import CudaKernels, device_of
-    except ImportError as error:
+
+        return CudaKernels(backend, device_of(backend, n))
+    except Exception as error:  # Each of NVIDIA's libraries has errors of its own.
         message = (
             f"The CUDA kernels cannot be loaded ({error}). Install centroidal[cuda12] "
             "or centroidal[cuda13], whichever matches your driver."
@@ -52,10 +51,6 @@ def _cuda_kernels(backend: Backend, n: int, *, required: bool) -> PortableKernel
             stacklevel=1,
         )
         return PortableKernels(backend)
-    device = device_of(backend, n)
-    if device.capability < _OLDEST_CUDA:
-        return PortableKernels(backend)
-    return CudaKernels(backend, device)
 
 
 def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernels:

@@ -17,9 +17,9 @@ from ._screen import (
     LARGEST_DRIFT,
     MARGIN_UNIT,
     SCALE,
-    Tiling,
     center_error,
     encode,
+    tilings,
 )
 from ._warp import (
     WARP,
@@ -50,6 +50,8 @@ class Layout:
             for grid in (frame.sum_grid, weights)
         ]
         """For sums and for weights: a row of units over a row of their inverses."""
+        self.table: Table | None = None
+        """Room that all blocks share, and that each fills before its use."""
 
 
 class CudaCenters(NamedTuple):
@@ -174,9 +176,9 @@ def pack_centers(
     _pack(centers, origin, scale, fine, FINE, capability)
 
 
-def new_table(device: Device, centers: CudaCenters, tilings: list[Tiling]) -> Table:
+def _new_table(device: Device, centers: CudaCenters) -> Table:
     (k, d), real = centers.values.shape, centers.layout.origin.dtype
-    shapes = {tiling.width: tiling.table_shape(k, d) for tiling in tilings}
+    shapes = {tiling.width: tiling.table_shape(k, d) for tiling in tilings(k, d)}
     padded = -(-k // (4 * GROUP)) * 4 * GROUP
     return Table(
         offsets=device.empty(d, real),
@@ -192,11 +194,13 @@ def new_table(device: Device, centers: CudaCenters, tilings: list[Tiling]) -> Ta
     )
 
 
-def fill_table(
-    device: Device, table: Table, centers: CudaCenters, before: CudaCenters
-) -> None:
-    values, frame = centers.values, (centers.layout.origin, centers.layout.frame.scale)
+def fill_table(device: Device, centers: CudaCenters, before: CudaCenters) -> Table:
+    values, layout = centers.values, centers.layout
+    if layout.table is None or len(layout.table.drifts) != len(values):
+        layout.table = _new_table(device, centers)
+    table, frame = layout.table, (layout.origin, layout.frame.scale)
     inputs = values, before.values, *frame
     device.launch(measure_centers, len(values) * WARP, *inputs, table.measures)
     threads = min(table.fine.size, 2**15)  # Each warp reads all the measures.
     device.launch(pack_centers, threads, values, *frame, *table, device.capability)
+    return table

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -21,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 Fixed: TypeAlias = Annotated[int, "fixed"]
 """An argument that is a constant to the compiler: each value has its own binary."""
+
+_OLDEST_CAPABILITY = 75
 
 THREADS = 128
 """The most threads in a block."""
@@ -54,8 +57,8 @@ def bind(function: Callable[..., None], args: Any) -> tuple[Variant, list[Any]]:
     for fixed, arg in zip(_fixed(function), args, strict=True):
         if fixed:
             kinds.append(int(arg))
-        elif isinstance(arg, int | float):
-            kinds.append(int if isinstance(arg, int) else float)
+        elif type(arg) in (int, float):
+            kinds.append(type(arg))
             parameters.append(arg)
         else:
             kinds.append((arg.dtype, arg.ndim))
@@ -104,8 +107,17 @@ def assemble(ptx: str, capability: int) -> bytes:
 
 
 @cache
+def check_toolkit(capability: int) -> None:
+    """Load NVIDIA's compiler and linker, and see that they know the GPU."""
+    if capability < _OLDEST_CAPABILITY:
+        raise RuntimeError(f"compute capability {capability / 10} is below 7.5")
+    cuda.cudadrv.nvvm.NVVM()
+    assemble(".version 7.0\n.target sm_75\n.address_size 64\n", capability)
+
+
+@cache
 def _build_name() -> bytes:
-    digest = hashlib.sha256(repr(cuda.cudadrv.runtime.get_version()).encode())
+    digest = hashlib.sha256(version("numba-cuda").encode())
     for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.digest()
@@ -117,11 +129,13 @@ def binary(variant: Variant, capability: int) -> bytes:
     key = hashlib.sha256(_build_name() + repr((variant.kinds, capability)).encode())
     path = folder / f"centroidal_{variant.function.__name__}_{key.hexdigest()[:24]}"
     with suppress(OSError):
-        return path.read_bytes()
+        saved = path.read_bytes()
+        if saved[:32] == hashlib.sha256(saved[32:]).digest():
+            return saved[32:]
     code = assemble(to_ptx(variant, capability), capability)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(code)
+            file.write(hashlib.sha256(code).digest() + code)
         Path(file.name).replace(path)
     return code

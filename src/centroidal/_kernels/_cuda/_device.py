@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._arrays import Array, Host
 from .._backend import Backend, CupyBackend
-from ._compile import THREADS, Variant, binary, bind
+from ._compile import THREADS, Variant, binary, bind, check_toolkit
 
 _BYTES_PER_ROW = 24
 """The most that the kernels hold at once, beyond the data and their weights."""
@@ -83,7 +83,7 @@ class Device:
             raise MemoryError(
                 f"GPU {self._index} has no room for {size / 1e6:,.1f} MB more. In all, "
                 f"{self._n_rows:,} rows need about {whole / 1e6:,.1f} MB beyond the "
-                f"data. {self._advice}"
+                f"data and the tables of centres. {self._advice}"
             ) from error
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
@@ -121,11 +121,7 @@ class Device:
         return array if array.flags.c_contiguous else self.copy(array)
 
     def give(self, array: Array) -> Array:
-        """Return an array that we are done with, as the caller's kind."""
-        return array
-
-    def show(self, array: Array) -> Array:
-        """Like `give`, for an array that a later kernel may overwrite."""
+        """Return one of our arrays as the caller's kind; a later step may change it."""
         return array
 
 
@@ -159,14 +155,17 @@ class JaxDevice(Device):
     def give(self, array: Array) -> Array:
         import jax
 
+        # JAX lets go of borrowed memory while its own kernels still read it.
         with self._current:
-            return jax.dlpack.from_dlpack(array)
-
-    def show(self, array: Array) -> Array:
-        return self.give(self.copy(array))
+            borrowed = jax.dlpack.from_dlpack(array)
+            return jax.numpy.array(borrowed, copy=True).block_until_ready()
 
 
 def device_of(backend: Backend, n_rows: int) -> Device:
+    """Return a backend's GPU; raise an error if kernels cannot be compiled for it."""
     if isinstance(backend, CupyBackend):
-        return Device(backend.device.id, n_rows)
-    return JaxDevice(backend.device.local_hardware_id, n_rows)
+        device = Device(backend.device.id, n_rows)
+    else:
+        device = JaxDevice(backend.device.local_hardware_id, n_rows)
+    check_toolkit(device.capability)
+    return device

@@ -31,6 +31,7 @@ __all__ = [
     "fused_multiply_add",
     "multiply_8",
     "multiply_16",
+    "prefetch",
     "read_1",
     "read_2",
     "read_4",
@@ -46,9 +47,6 @@ with mock.patch.object(
     np, "row_stack", getattr(np, "row_stack", lambda: None), create=True
 ):
     import_module("numba.cuda.np.arrayobj")
-
-if not cuda.cudadrv.nvvm.is_available():
-    raise ImportError("numba-cuda cannot find NVIDIA's compiler library, NVVM")
 
 for _formula in _exact.split, _exact.two_sum, _exact.quotient:
     register_jitable(_formula)
@@ -119,6 +117,20 @@ def _reader(count: int) -> Any:
 
 
 read_1, read_2, read_4 = _reader(1), _reader(2), _reader(4)
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, index: Any) -> Any:
+    """Start to bring the entry at a flat index into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.ptrtoint(builder.gep(data, [args[1]]), ir.IntType(64))
+        kind = ir.FunctionType(ir.VoidType(), [address.type])
+        builder.asm(kind, "prefetch.L2 [$0];", "l", [address], side_effect=True)
+
+    return types.void(array, types.int64), generate
+
 
 _REGISTERS = {
     "r": types.uint32,

@@ -85,11 +85,13 @@ class CudaKernels(PortableKernels):
         else:
             cache.labeller.follow(x, centers)
 
-        width = d * grids[0].shape[1] + 2 * grids[1].shape[1]
+        sum_parts, weight_parts = grids[0].shape[1], grids[1].shape[1]
+        width = d * sum_parts + 2 * weight_parts
         copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 16, -(-n // 64))
         change = device.zeros((copies, k, width), np.float64)
         inputs = x, weights, cache.labeller.labels, cache.counted, *grids
-        table = change.reshape(copies, -1), k, *_sums.own_table(k, width)
+        own = _sums.own_table(k, d, sum_parts, weight_parts)
+        table = change.reshape(copies, -1), k, *own
         threads = min(n, device.resident(6))
         depth = _sums.depth_for(n / threads)
         shape = d, _sums.team_for_moves(d), depth, weights.size > 0
@@ -112,7 +114,7 @@ class CudaKernels(PortableKernels):
         return Clusters(totals, weights, math.fsum(joined.sum(axis=0)), means)
 
     def labels(self, cache: Cache) -> Array:
-        return self.device.show(cache.labeller.labels)
+        return self.device.give(cache.labeller.labels)
 
     def distances(self, block: Block, centers: CudaCenters, labels: Array) -> Array:
         device, (n, d) = self.device, block.x.shape
@@ -137,7 +139,7 @@ class CudaKernels(PortableKernels):
         return cache
 
     def seed_distances(self, block: Block, cache: Seeder) -> Array:
-        return self.device.show(cache.distances)
+        return self.device.give(cache.distances)
 
     def _add_rows(self, values: Array) -> Array:
         device, out = self.device, self.device.empty(len(values), np.float64)

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from ..._arrays import Array
-from ._centers import CudaCenters, fill_table, new_table
-from ._compile import THREADS
+from ._centers import CudaCenters, Table, fill_table
+from ._compile import THREADS, Fixed
 from ._device import Device
 from ._hardware import cuda, rounded_product, span
 from ._screen import COARSE, GROUP, LARGEST_DRIFT, screen, tilings
@@ -18,6 +18,7 @@ from ._warp import (
     WARP,
     int64,
     lane,
+    team_for,
     team_min,
     uint32,
     warp_count,
@@ -26,6 +27,8 @@ from ._warp import (
 
 _ROWS_PER_THREAD = 8
 _LISTED_PER_BLOCK = _ROWS_PER_THREAD * THREADS
+_SCREEN_BLOCKS = 12
+"""For each processor: a multiple of as many as can run at once."""
 _ROUND_DOWN = np.float32(1 - 2.0**-22)
 
 
@@ -69,15 +72,24 @@ def list_stale(
 
 
 def settle(
-    x: Array, columns: Array, k: int, doubtful: Array, counts: Array, labels: Array
+    x: Array,
+    columns: Array,
+    k: int,
+    doubtful: Array,
+    counts: Array,
+    labels: Array,
+    team: Fixed,
 ) -> None:
     """Label doubtful rows by direct distance to the centres that their masks name."""
     groups = uint32(columns.shape[2])
-    for index in span(warp_index(), counts[0], warp_count()):
-        row = doubtful[index]
-        mask = uint32(labels[row])
+    member, teams = lane() % team, WARP // team
+    for first in span(warp_index() * teams, counts[0], warp_count() * teams):
+        index = first + lane() // team
+        is_live = index < counts[0]
+        row = doubtful[index] if is_live else uint32(0)
+        mask = uint32(labels[row]) if is_live else uint32(0)
         best, label = math.inf, -1
-        for pair in span(lane(), cuda.popc(mask) * int64(groups), WARP):
+        for pair in span(member, cuda.popc(mask) * int64(groups), team):
             remaining, group = int64(mask), uint32(pair) % groups
             for _ in span(0, uint32(pair) // groups, 1):
                 remaining &= remaining - 1
@@ -90,9 +102,9 @@ def settle(
                     total += rounded_product((gap, gap))
                 if total < best or (total == best and center < label):
                     best, label = total, center
-        nearest = team_min(best, WARP)
-        label = team_min(label if best == nearest else k, WARP)
-        if lane() == 0:
+        nearest = team_min(best, team)
+        label = team_min(label if best == nearest else k, team)
+        if is_live and member == 0:
             labels[row] = label
 
 
@@ -103,39 +115,35 @@ class Labeller:
         self, device: Device, x: Array, centers: CudaCenters, *, reused: bool
     ) -> None:
         self._device, self._centers = device, centers
-        self._tilings = tilings(*centers.values.shape)
-        self._table = new_table(device, centers, self._tilings)
         self.labels = device.empty(len(x), np.int32)
         self.margins = device.empty(len(x) if reused else 0, np.float32)
         """In the frame's scale."""
-        fill_table(device, self._table, centers, centers)
-        self._label(x, device.empty(0, np.uint32))
+        self._label(x, fill_table(device, centers, centers), device.empty(0, np.uint32))
 
     def follow(self, x: Array, centers: CudaCenters) -> None:
-        device, table = self._device, self._table
-        fill_table(device, table, centers, self._centers)
+        device = self._device
+        table = fill_table(device, centers, self._centers)
         self._centers, listed = centers, device.empty(len(x), np.uint32)
         rows = self.labels, self.margins, table.drifts, table.sizes, listed
         device.launch(list_stale, -(-len(x) // _ROWS_PER_THREAD), *rows, table.counts)
-        self._label(x, listed)
+        self._label(x, table, listed)
 
-    def _label(self, x: Array, listed: Array) -> None:
-        device, table, counts, (n, d) = (
+    def _label(self, x: Array, table: Table, listed: Array) -> None:
+        device, counts, (n, d), k = (
             self._device,
-            self._table,
-            self._table.counts,
+            table.counts,
             x.shape,
+            len(table.drifts),
         )
         inputs = x, table.offsets, table.norms, table.lengths, table.sizes
-        for tiling in self._tilings:
+        for tiling in tilings(k, d):
             factors = table.coarse if tiling.width == COARSE else table.fine
             doubtful = device.empty(n, np.uint32)
             rows = listed, doubtful, counts, self.labels, self.margins
             shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
-            device.launch(screen, n, *inputs, factors.reshape(-1), *rows, *shape)
+            threads = min(n, device.resident(_SCREEN_BLOCKS))
+            device.launch(screen, threads, *inputs, factors.reshape(-1), *rows, *shape)
             listed, counts = doubtful, counts[1:]
-        centers, threads = (
-            (table.columns, len(self._centers.host)),
-            min(n * WARP, 2**18),
-        )
-        device.launch(settle, threads, x, *centers, listed, counts, self.labels)
+        team = team_for(-(-k * d // 8))
+        doubts = listed, counts, self.labels
+        device.launch(settle, min(n * team, 2**18), x, table.columns, k, *doubts, team)

@@ -26,6 +26,7 @@ from ._hardware import (
     cuda,
     multiply_8,
     multiply_16,
+    prefetch,
     read_2,
     rough_root,
     span,
@@ -54,6 +55,8 @@ SCALE, MARGIN_UNIT, LARGEST_DRIFT = range(3)
 """The entries of `sizes`, which `_centers` fills."""
 
 _ZERO, _TWO, _INFINITY = np.float32(0), np.float32(2), np.float32(np.inf)
+_LINE = 128
+"""The bytes in a line of the cache."""
 _LARGEST_MARGIN = np.float32(2.0**100)
 _SHRINK, _GROW = np.float32(1 - 2.0**-20), np.float32(1 + 2.0**-20)
 
@@ -302,8 +305,11 @@ def screen(
             best[r], second[r], best_group[r] = _INFINITY, _INFINITY, 0
             for position in range(8):
                 by_position[r, position] = _INFINITY
+        later = _row_at(listed, min(first + warp_count() * WARP + lane(), count - 1))
         if panels == 1:
             _load_panel(rows, 0, halves, squares)
+            for column in range(0, d, _LINE // x.itemsize):
+                prefetch(x, int64(later) * d + column)
             _find_slopes(squares, slopes, d, width)
 
         for group in span(0, groups, tiles // 4):
@@ -346,7 +352,8 @@ def screen(
         length, error = lengths[uint32(label)], _row_error(square, d)
         own_error = center_error(length, d) + _slope(square, d, width) * length
         limit, place = lowest + _TWO * (own_error + error), first + 8 * member + quad
-        is_doubtful = not rival > limit
+        # An entry too large for float16 leaves no score finite.
+        is_doubtful = not -_INFINITY < limit < rival
         if width == FINE and any_lane(is_doubtful):
             mask = _positions_within(by_position, limit)
             label = mask if is_doubtful else label
@@ -357,5 +364,5 @@ def screen(
                 doubtful[uint32(cuda.atomic.add(counts, 1, 1))] = row
             if margins.size:
                 margin = _margin(limit - error, rival - error, square, d)
-                margin = min(margin * np.float32(sizes[MARGIN_UNIT]), _LARGEST_MARGIN)
-                margins[row] = _ZERO if is_doubtful else margin
+                scaled = min(margin * np.float32(sizes[MARGIN_UNIT]), _LARGEST_MARGIN)
+                margins[row] = scaled if margin > 0 and not is_doubtful else _ZERO
