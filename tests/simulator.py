@@ -139,7 +139,6 @@ def hardware():
         **{f"read_{count}": partial(read, count=count) for count in (1, 2, 4)},
         cuda=cuda,
         carray=as_array,
-        prefetch=partial(read, count=1),
         span=range,
         fused_multiply_add=fused_multiply_add,
         rounded_product=lambda pair: np.float64(pair[0]) * np.float64(pair[1]),

@@ -1,7 +1,7 @@
-"""Numba's `cuda`, and the few instructions that its dialect cannot express.
+"""Numba's `cuda`, and the few things that its dialect cannot express.
 
 This is the only module that uses Numba's extension API. The simulator has none of
-these instructions, so the tests give it a Python model of each.
+these, so the tests give it a Python model of each.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,6 @@ __all__ = [
     "fused_multiply_add",
     "multiply_8",
     "multiply_16",
-    "prefetch",
     "read_1",
     "read_2",
     "read_4",
@@ -117,19 +116,6 @@ def _reader(count: int) -> Any:
 
 
 read_1, read_2, read_4 = _reader(1), _reader(2), _reader(4)
-
-
-@intrinsic
-def prefetch(context: Any, array: Any, index: Any) -> Any:
-    """Start to bring the entry at a flat index into the cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.ptrtoint(builder.gep(data, [args[1]]), ir.IntType(64))
-        kind = ir.FunctionType(ir.VoidType(), [address.type])
-        builder.asm(kind, "prefetch.L2 [$0];", "l", [address], side_effect=True)
-
-    return types.void(array, types.int64), generate
 
 
 _REGISTERS = {

@@ -27,8 +27,6 @@ from ._warp import (
 
 _ROWS_PER_THREAD = 8
 _LISTED_PER_BLOCK = _ROWS_PER_THREAD * THREADS
-_SCREEN_BLOCKS = 12
-"""For each processor: a multiple of as many as can run at once."""
 _ROUND_DOWN = np.float32(1 - 2.0**-22)
 
 
@@ -141,8 +139,7 @@ class Labeller:
             doubtful = device.empty(n, np.uint32)
             rows = listed, doubtful, counts, self.labels, self.margins
             shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
-            threads = min(n, device.resident(_SCREEN_BLOCKS))
-            device.launch(screen, threads, *inputs, factors.reshape(-1), *rows, *shape)
+            device.launch(screen, n, *inputs, factors.reshape(-1), *rows, *shape)
             listed, counts = doubtful, counts[1:]
         team = team_for(-(-k * d // 8))
         doubts = listed, counts, self.labels

@@ -26,7 +26,6 @@ from ._hardware import (
     cuda,
     multiply_8,
     multiply_16,
-    prefetch,
     read_2,
     rough_root,
     span,
@@ -55,8 +54,6 @@ SCALE, MARGIN_UNIT, LARGEST_DRIFT = range(3)
 """The entries of `sizes`, which `_centers` fills."""
 
 _ZERO, _TWO, _INFINITY = np.float32(0), np.float32(2), np.float32(np.inf)
-_LINE = 128
-"""The bytes in a line of the cache."""
 _LARGEST_MARGIN = np.float32(2.0**100)
 _SHRINK, _GROW = np.float32(1 - 2.0**-20), np.float32(1 + 2.0**-20)
 
@@ -305,11 +302,8 @@ def screen(
             best[r], second[r], best_group[r] = _INFINITY, _INFINITY, 0
             for position in range(8):
                 by_position[r, position] = _INFINITY
-        later = _row_at(listed, min(first + warp_count() * WARP + lane(), count - 1))
         if panels == 1:
             _load_panel(rows, 0, halves, squares)
-            for column in range(0, d, _LINE // x.itemsize):
-                prefetch(x, int64(later) * d + column)
             _find_slopes(squares, slopes, d, width)
 
         for group in span(0, groups, tiles // 4):
