@@ -36,10 +36,8 @@ def report(name, limit, pairs):
     ratios = [ours / base for ours, base in times]
     ours = statistics.median(time for time, _ in times)
     spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
-    print(
-        f"| {name} | {1e3 * ours:.0f} | {statistics.median(ratios):.1f} | {spread} | {limit} |",
-        flush=True,
-    )
+    cells = f"{1e3 * ours:.0f} | {statistics.median(ratios):.1f} | {spread}"
+    print(f"| {name} | {cells} | {limit} |", flush=True)
 
 
 def fit_and_test(x, options, **test):
@@ -94,4 +92,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with ct.config(kernels="cpu"):
+        main()

@@ -85,7 +85,7 @@ def dependent_rows(rng):
 
 
 def least_adjusted(x, fit, **options):
-    """Return a result whose p-value is below 5% if Holm's procedure rejects any pair."""
+    """Return a result that has the least adjusted p-value of all pairs."""
     table = ct.compare_pairs(x, fit, **options)
     return replace(table[0], pvalue=table.adjusted_pvalue.min())
 

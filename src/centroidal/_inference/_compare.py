@@ -1,4 +1,4 @@
-"""`compare_clusters` and `compare_pairs`: do two k-means clusters have the same mean?"""
+"""`compare_clusters` and `compare_pairs`: tests between two clusters' means."""
 
 import math
 from collections.abc import Sequence

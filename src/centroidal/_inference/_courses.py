@@ -69,15 +69,15 @@ def far_end(subject: Subject) -> float:
 def check_squarable(standard_errors: float) -> None:
     if not 1e-150 < standard_errors < 1e150:
         raise ValueError(
-            f"The clusters' means are {standard_errors:.3g} standard errors apart, which "
-            "float64 cannot square. Pass `sigma` or `cov` in the units of `x`."
+            f"The clusters' means are {standard_errors:.3g} standard errors apart, "
+            "which float64 cannot square. Pass `sigma` or `cov` in the units of `x`."
         )
 
 
 def ray_law(
     subject: Subject, statistic: float, chi: float, length: float, df: int
 ) -> Chi:
-    """Return the law of a `length` that z adds to, and that is `chi` standard errors."""
+    """Return the law of a `length` of `chi` standard errors, to which z adds."""
     check_squarable(chi)
     domain = -length, far_end(subject)
     return Chi(
@@ -103,7 +103,7 @@ def lines(
     backend, count, n = subject.backend, directions.shape[1], subject.rows.n
     contrast = subject.contrast(a, b)
     table = contrast / np.abs(contrast).sum()
-    moves = backend.put(directions.any(axis=0)[:, None].astype(np.float64))
+    moves = backend.put(np.abs(np.sign(directions)).max(axis=0)[:, None])
     rounded = summable(table if row_speeds is None else row_speeds, n)
 
     def speeds(_: Array, index: Index) -> list[Array]:

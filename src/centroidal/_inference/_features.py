@@ -1,10 +1,10 @@
-"""`compare_features`: which columns separate two clusters?"""
+"""`compare_features`: a test of each column between two clusters."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,14 +19,13 @@ from .._arrays import (
     to_host,
 )
 from .._blocks import check_magnitude
-from .._blocks._moving import TRACK_ENTRIES, Index, pick
+from .._blocks._moving import TRACK_ENTRIES
 from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
 from .._kernels import backend_of
 from .._limits import LARGEST
 from ._condition import condition as find_regions
-from ._courses import Courses, arcs, check_squarable, far_end, lines
-from ._laws import Law, Normal, SignedAngle
+from ._feature_courses import given_features, on_arcs, on_lines, sampled_features
 from ._noise import Noise, check_noise
 from ._region import Region
 from ._results import (
@@ -40,146 +39,6 @@ from ._rounding import Rounding
 from ._subject import Request, Subject, check_request, column_names
 
 _WIDEST_BATCH = 256
-
-
-class _Features(NamedTuple):
-    """Some columns, and how the clustered rows go with each."""
-
-    differences: Host
-    deviations: Host
-    """Those of their noise."""
-    covariances: Host
-    """(d, count): with the clustered columns, over `deviations`."""
-
-
-def _given(subject: Subject, a: int, b: int, noise: Noise, columns: Host) -> _Features:
-    differences = (subject.means[a] - subject.means[b])[columns]
-    if noise.spectrum is None:
-        deviations = np.full(len(columns), noise.sigma)
-        alone = np.arange(subject.rows.d)[:, None] == columns
-        return _Features(differences, deviations, alone * deviations)
-    factor = noise.spectrum.factor
-    deviations = np.linalg.norm(factor[columns], axis=1)
-    if len(wrong := columns[(deviations == 0) & (differences != 0)]):
-        raise ValueError(
-            f"`cov` gives column {wrong[0]} no noise, but the clusters differ in it. "
-            "Pass a `cov` in which it has a positive variance."
-        )
-    covariances = factor @ factor[columns].T / np.where(deviations > 0, deviations, 1)
-    return _Features(differences, deviations, covariances)
-
-
-class _Residuals(NamedTuple):
-    """Some columns less their means in the two clusters, and 0 in other rows."""
-
-    read: Callable[[Index], Array]
-    norms: Host
-
-
-def _sampled(
-    subject: Subject, a: int, b: int, values: Array, columns: Host
-) -> tuple[_Features, _Residuals]:
-    """Take the noise from the rows of the two clusters together."""
-    backend, xp, members = subject.backend, subject.xp, subject.members(a, b)
-    chosen, n_rows = backend.put(columns), subject.sizes @ members
-
-    def read(index: Index) -> Array:
-        return xp.astype(
-            xp.take(pick(backend, values, index), chosen, axis=1), xp.float64
-        )
-
-    # Measured from one of its own values, a constant column is exactly 0.
-    origin = read(
-        np.array([int(xp.argmax(xp.astype(subject.fit.labels == a, xp.int8)))])
-    )
-    totals = np.sum(
-        [
-            subject.rows.kernels.totals(
-                read(p.rows) - origin, subject.labels(p.rows), subject.k
-            )
-            for p in subject.parts
-        ],
-        axis=0,
-    )
-    means = totals[:, :-1] / totals[:, -1:]
-
-    def residuals(index: Index) -> Array:
-        gaps = read(index) - origin - subject.by_label(means, index)
-        return gaps * subject.by_label(members[:, None], index)
-
-    squares, products = 0.0, 0.0
-    for part in subject.parts:
-        gaps, x = residuals(part.rows), subject.parts.x(part)
-        squares = squares + xp.sum(gaps * gaps, axis=0)
-        products = products + subject.residuals(x, part.rows, members).T @ gaps
-    differences = means[a] - means[b]
-    between = differences / np.abs(subject.contrast(a, b)).sum()
-    deviations = np.sqrt((to_host(squares) + between * differences) / (n_rows - 1))
-    scatter = to_host(products) + np.outer(subject.means[a] - subject.means[b], between)
-    covariances = scatter / (n_rows - 1) / np.where(deviations > 0, deviations, 1)
-    features = _Features(differences, deviations, covariances)
-    return features, _Residuals(residuals, np.sqrt(to_host(squares)))
-
-
-def _directions(features: _Features) -> tuple[Host, Host]:
-    """Return the unit vectors in which each difference grows, and the norms taken out."""
-    lengths = np.linalg.norm(features.covariances, axis=0)
-    signs = np.copysign(1, features.differences) / np.where(lengths > 0, lengths, 1)
-    return features.covariances * signs, lengths
-
-
-def _on_lines(
-    subject: Subject, pair: tuple[int, int], noise: Noise, features: _Features
-) -> tuple[Courses, list[Law]]:
-    """Take the noise as known: each difference is normal."""
-    spread, row_speeds = noise.contrast(subject, *pair)
-    directions, lengths = _directions(features)
-    laws: list[Law] = []
-    table = np.array([features.differences, features.deviations * spread, lengths])
-    for difference, error, length in table.T.tolist():
-        observed = abs(difference) / error if error else 0.0
-        check_squarable(max(observed, 1))
-        # The rows move by `length * spread` for each standard error of the feature.
-        unit = 1 / (length * spread or subject.rows.largest)
-        end = max(far_end(subject), 2**10 * (observed + 1) / unit)
-        law = Normal(
-            statistic=difference,
-            observed=observed,
-            domain=(-end, end),
-            unit=unit,
-            error=error,
-        )
-        laws.append(law)
-    return lines(subject, *pair, directions, row_speeds), laws
-
-
-def _on_arcs(
-    subject: Subject, pair: tuple[int, int], features: _Features, residuals: _Residuals
-) -> tuple[Courses, list[Law]]:
-    """Keep each column's sum of squares over the two clusters, as Student's test does."""
-    contrast, n_rows = (
-        subject.contrast(*pair),
-        int(subject.sizes @ subject.members(*pair)),
-    )
-    spread = math.sqrt(np.abs(contrast).sum())
-    differences, deviations, _ = features
-    norms = np.maximum(residuals.norms, np.abs(differences) / spread / 1e12)
-    tangents = np.abs(differences) / spread / np.where(norms > 0, norms, 1)
-    directions, lengths = _directions(features)
-    slopes = lengths / np.where(deviations > 0, deviations, 1)
-    factors = subject.backend.put(np.copysign(slopes, differences))
-
-    def within(_: Array, index: Index) -> Array:
-        return (residuals.read(index) * factors)[:, :, None]
-
-    between = np.outer(contrast / spread, norms * slopes)[:, :, None]
-    origin, largest = (
-        subject.joint_mean(*pair),
-        deviations * spread * math.sqrt(n_rows - 1),
-    )
-    table = np.array([differences, tangents, largest]).T.tolist()
-    laws: list[Law] = [SignedAngle.of_difference(*row, n_rows - 2) for row in table]
-    return arcs(subject, origin, directions, between, within, tangents), laws
 
 
 @dataclass
@@ -202,19 +61,21 @@ class _PlugIn:
     def _regions(self) -> list[Region]:
         subject = Subject(self.request, len(self.columns))
         with subject.backend.scope():
-            features, _ = _sampled(subject, *self.pair, self.values, self.columns)
+            features, _ = sampled_features(
+                subject, *self.pair, self.values, self.columns
+            )
             moved = np.abs(features.differences - self.differences)
             if not np.all(moved <= 1e-9 * features.deviations):
                 raise ValueError(
                     "The tested columns have changed since. Test them again."
                 )
-            courses, laws = _on_lines(subject, self.pair, Noise("unknown"), features)
+            courses, laws = on_lines(subject, self.pair, Noise("unknown"), features)
             laws = [law.tempered(self.power) for law in laws]
             return find_regions(subject, courses, laws, n_tests=self.n_tests)
 
     def limits(self, index: int, pvalue: float, level: float) -> tuple[float, float]:
         low, high = self._regions[index].confidence_limits(level)
-        # Clusters cut from one population make the estimate too small; the arc is right.
+        # Clusters cut from one population make the estimate too small.
         return (low, high) if pvalue < 1 - level else (min(low, 0.0), max(high, 0.0))
 
 
@@ -229,13 +90,13 @@ def _test_batch(
 ) -> Iterator[ComparisonResult]:
     plug_in, name = None, noise.name
     if noise.kind == "unknown":
-        features, residuals = _sampled(subject, *pair, values, columns)
-        courses, laws = _on_arcs(subject, pair, features, residuals)
+        features, residuals = sampled_features(subject, *pair, values, columns)
+        courses, laws = on_arcs(subject, pair, features, residuals)
         given = subject.request, pair, values, columns, power, n_tests
         plug_in, name = _PlugIn(*given, features.differences), "sample cov"
     else:
-        courses, laws = _on_lines(
-            subject, pair, noise, _given(subject, *pair, noise, columns)
+        courses, laws = on_lines(
+            subject, pair, noise, given_features(subject, *pair, noise, columns)
         )
     laws = [law.tempered(power) for law in laws]
     for index, region in enumerate(
@@ -278,8 +139,8 @@ def _check_features(features: Any, names: Sequence[Any]) -> Host:
     for feature in features if many else [features]:
         if isinstance(feature, str) and feature not in places:
             raise ValueError(
-                f"`features` names {feature!r}, which is no column. Pass column numbers, "
-                "or names of the columns of a data frame."
+                f"`features` names {feature!r}, which is no column. Pass column "
+                "numbers, or names of the columns of a data frame."
             )
         number = places[feature] if isinstance(feature, str) else feature
         columns.append(check_integer("features", number, low=0, high=len(names) - 1))
@@ -353,8 +214,8 @@ def compare_features(
     check_choice("adjust", adjust, ADJUSTMENTS)
     if values is not None and not (sigma is None and cov is None and row_cov is None):
         raise ValueError(
-            "`values` was given with a noise model, which describes only the columns of "
-            "`x`. Leave out `sigma`, `cov` and `row_cov`."
+            "`values` was given with a noise model, which describes only the columns "
+            "of `x`. Leave out `sigma`, `cov` and `row_cov`."
         )
     noise = check_noise(sigma, cov, row_cov, request.x.shape)
     tested = request.x if values is None else _check_values(values, request.x)

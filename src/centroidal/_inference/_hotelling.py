@@ -22,8 +22,8 @@ _SCATTER_ROUNDING = 1e-12
 
 def _too_few_rows(a: int, b: int, n_rows: int, d: int) -> ValueError:
     return ValueError(
-        f"Clusters {a} and {b} have {n_rows} rows, too few to estimate the noise of {d} "
-        f"columns, which takes {d + 2}. Cluster fewer columns, such as principal "
+        f"Clusters {a} and {b} have {n_rows} rows, too few to estimate the noise of "
+        f"{d} columns, which takes {d + 2}. Cluster fewer columns, such as principal "
         "components from PCA; or give the noise as `cov=` or `sigma=`."
     )
 
@@ -50,8 +50,9 @@ def hotelling(subject: Subject, a: int, b: int) -> tuple[Courses, Angle]:
             raise _too_few_rows(a, b, n_rows, d)
         raise ValueError(
             f"Clusters {a} and {b} differ in a direction in which their rows do not "
-            "vary, so its noise cannot be estimated. If the values were rounded, fit and "
-            "test `centroidal.dither(x)`; otherwise give the noise as `cov=` or `sigma=`."
+            "vary, so its noise cannot be estimated. If the values were rounded, fit "
+            "and test `centroidal.dither(x)`; otherwise give the noise as `cov=` or "
+            "`sigma=`."
         )
     length = math.hypot(*difference)
     factors = backend.put(

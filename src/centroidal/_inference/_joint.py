@@ -73,7 +73,7 @@ def _check_pairs(request: Request, pairs: Any) -> tuple[Pairs, _Rule | None]:
 
 
 def _between(subject: Subject, pairs: Pairs) -> tuple[Host, int]:
-    """Return each mean less that of the clusters linked to it, and the contrasts' rank."""
+    """Return each mean less that of the clusters linked to it, and the pairs' rank."""
     roots = np.arange(subject.k)
     for a, b in pairs:
         roots[roots == roots[b]] = roots[a]
@@ -112,8 +112,8 @@ def _course(subject: Subject, pairs: Pairs, sigma: float | None) -> tuple[Course
     )
     if not length < 1e12 * spread:
         raise ValueError(
-            'The rows do not vary within these clusters, so `sigma` cannot be "unknown". '
-            "Pass a number."
+            "The rows do not vary within these clusters, so `sigma` cannot be "
+            '"unknown". Pass a number.'
         )
     df_noise = d * (int(subject.sizes @ members) - len(clusters))
     tangent = length / spread

@@ -145,7 +145,7 @@ class Law(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Chi(Law):
-    """A length in standard errors, with density x**(df - 1) exp(-(x - shift)**2 / 2)."""
+    """In standard errors, a length of density x**(df - 1) exp(-(x - shift)**2 / 2)."""
 
     df: int
     unit: float
@@ -300,7 +300,7 @@ class SignedAngle(Angle):
 
     @classmethod
     def of_difference(
-        cls, difference: float, tangent: float, largest: float, df_noise: int
+        cls, df_noise: int, difference: float, tangent: float, largest: float
     ) -> Self:
         law = Angle.of(tangent, 1, df_noise)
         return cls(

@@ -29,7 +29,7 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, cov: Host, eps: float) -> tuple["Spectrum", Host]:
-        """Decompose a matrix with entries good to `eps`; also return all eigenvalues."""
+        """Decompose a matrix with entries good to `eps`; add all its eigenvalues."""
         scales, d = _scales(cov), len(cov)
         correlation = cov / scales / scales[:, None]
         values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
@@ -65,8 +65,9 @@ def _scales(cov: Host) -> Host:
 
 def too_many_columns(cause: str, d: int) -> ValueError:
     return ValueError(
-        f"{cause} a covariance of {d} columns, and the limit is {MOST_COLUMNS}. Cluster "
-        "fewer columns, such as principal components; or pass `sigma` for round noise."
+        f"{cause} a covariance of {d} columns, and the limit is {MOST_COLUMNS}. "
+        "Cluster fewer columns, such as principal components from PCA; or pass `sigma` "
+        "for round noise."
     )
 
 

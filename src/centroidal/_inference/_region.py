@@ -1,4 +1,4 @@
-"""What is known of a conditioning set, and the p-value and confidence limits from it."""
+"""What is known of a conditioning set, and the inference that follows."""
 
 import math
 from dataclasses import dataclass, replace

@@ -49,8 +49,9 @@ def _best_run(tracer: Tracer, recipe: Recipe) -> tuple[Host, bool]:
     best = 0
     for index, value in enumerate(values):
         best = index if improves(value, values[best]) else best
-    earlier = terms[:best] * (1 - RESTART_TIE) - terms[best]
-    later = terms[best + 1 :] - terms[best] * (1 - RESTART_TIE)
+    # Subtracted first, runs that end alike leave no rounding error.
+    earlier = (terms[:best] - terms[best]) - RESTART_TIE * terms[:best]
+    later = (terms[best + 1 :] - terms[best]) + RESTART_TIE * terms[best]
     tracer.require(np.concatenate([earlier, later]))
     return runs[best]
 

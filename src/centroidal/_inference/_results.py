@@ -1,5 +1,6 @@
 """What the tests return."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -75,8 +76,9 @@ class ComparisonResult:
         )
         if self._limits is None:
             raise ValueError(
-                "An F test has no confidence interval, since its noise is unknown. Pass "
-                "`sigma` or `cov`, or use `compare_features` for each column's difference."
+                "An F test has no confidence interval, since its noise is unknown. "
+                "Pass `sigma` or `cov`, or use `compare_features` for the difference "
+                "in each column."
             )
         return self._limits(level)
 
@@ -154,8 +156,7 @@ class ComparisonTable:
 
     def to_pandas(self) -> Any:
         """Return a `pandas.DataFrame` with a row for each test; this needs pandas."""
-        import pandas
-
+        pandas = importlib.import_module("pandas")
         a, b = zip(*self.pairs, strict=True)
         columns: dict[str, Any] = {"a": a, "b": b}
         if self.features is not None:

@@ -161,8 +161,8 @@ class Rounding:
             name, step = self._subject.columns[column], self._steps[column]
             cause = f"column {name!r} of `x` comes in steps of {step:.3g}"
         return ValueError(
-            f"The p-value would not be valid, because {cause}, with empty lanes between "
-            "that look like gaps between clusters. If the values were rounded, pass them "
-            "through `centroidal.dither` before any rotation, such as PCA; then fit and "
-            "test again."
+            f"The p-value would not be valid, because {cause}, with empty lanes "
+            "that look like gaps between clusters. If the values were rounded, pass "
+            "them through `centroidal.dither` before any rotation, such as PCA; then "
+            "fit and test again."
         )

@@ -45,13 +45,13 @@ class RowCov:
         shape = tuple(given.shape)
         if shape != (n, n) and not (dense and shape == (n,)):
             raise ValueError(
-                f"`row_cov` has shape {shape}; expected (n, n) = {(n, n)}. Pass one row "
-                "and one column for each row of `x`, or a 1-D array of their variances."
+                f"`row_cov` has shape {shape}; expected (n, n) = {(n, n)}. Pass a row "
+                "and a column for each row of `x`, or a 1-D array of their variances."
             )
         if dense and len(shape) == 2 and n > MOST_DENSE_ROWS:
             raise ValueError(
-                f"`row_cov` is dense with {n} rows, and the limit is {MOST_DENSE_ROWS}. "
-                f"Pass {_OTHER_FORMS}."
+                f"`row_cov` is dense with {n} rows, and the limit is "
+                f"{MOST_DENSE_ROWS}. Pass {_OTHER_FORMS}."
             )
         if dense:
             given = to_host(as_array("row_cov", given))

@@ -61,7 +61,8 @@ class Request(NamedTuple):
             given = []
         if not given:
             raise ValueError(
-                f'`pairs` is {pairs!r}. Pass "all", or a list such as [(0, 1), (0, 2)]{others}.'
+                f'`pairs` is {pairs!r}. Pass "all", or a list such as '
+                f"[(0, 1), (0, 2)]{others}."
             )
         checked = [
             self.check_pair(*pair, (f"pairs[{i}][0]", f"pairs[{i}][1]"))
@@ -170,7 +171,7 @@ class Subject:
 
     @cached_property
     def compact_parts(self) -> Parts:
-        """Rows that are as far apart as those of the data, in no more than n columns."""
+        """Rows that are as far apart as those of the data, in at most n columns."""
         rows, xp = self.rows, self.xp
         if (
             rows.d <= 2 * rows.n

@@ -7,6 +7,7 @@ least the exact one. So the choices made here affect power alone.
 import heapq
 import math
 from contextlib import suppress
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _SPARE_SHARE = 0.25
 """Once the p-value is settled, this share of the work left completes the set."""
 _SLIVER = 2.0**-42
 """Ends that are this close, relative to the course's size, differ by rounding."""
+_MOST_FAILURES = 16
+"""After so many probes at which rounding decides, such a gap is left unexplored."""
 
 _BESIDE, _APART, _EXTREME = range(3)
 """Gaps on the milder side that touch the set, those that do not, and all others."""
@@ -42,6 +45,8 @@ class _Walk:
     def __init__(self, law: Law, prober: Prober, found: Host, todo: Host) -> None:
         self.law, self.prober, self.found = law, prober, found.tolist()
         self.heaps: list[list[_Gap]] = [[], [], []]
+        self.abandoned: list[_Gap] = []
+        self.failures = 0
         self.masses = [-math.inf, -math.inf]
         """The rough log mass found on the milder and on the extreme side."""
         self.sliver = _SLIVER * min(-law.milder + law.extent[1], -law.extent[0])
@@ -54,7 +59,7 @@ class _Walk:
 
     def _by_side(self, low: float, high: float) -> list[tuple[float, float]]:
         cuts = [low, *(z for z in (self.law.milder, 0.0) if low < z < high), high]
-        return list(zip(cuts, cuts[1:], strict=False))
+        return list(pairwise(cuts))
 
     def _is_extreme(self, low: float, high: float) -> bool:
         return not self.law.milder < (low + high) / 2 < 0
@@ -93,6 +98,10 @@ class _Walk:
     def _explore(self, heap: list[_Gap]) -> None:
         low, high, same = self.prober.probe(heap[0].target)
         gap = heapq.heappop(heap)
+        self.failures += not low < gap.target < high
+        if self.failures > _MOST_FAILURES and not low < gap.target < high:
+            self.abandoned.append(gap)
+            return
         low = max(min(low, gap.target - self.sliver), gap.low)
         high = min(max(high, gap.target + self.sliver), gap.high)
         if same:
@@ -102,7 +111,7 @@ class _Walk:
         self._add(high, gap.high, (same, gap.inside[1]))
 
     def _promise(self, index: int) -> float:
-        """Return the log of the share by which a heap's first gap may move the p-value."""
+        """Return the log share by which a heap's first gap may move the p-value."""
         if not self.heaps[index]:
             return -math.inf
         share = -self.heaps[index][0].rank - self.masses[index == _EXTREME]
@@ -135,5 +144,5 @@ def walk(law: Law, prober: Prober, found: Host, todo: Host) -> tuple[Host, Host]
             state.settle_pvalue()
             prober.work *= _SPARE_SHARE
             state.complete()
-    left = [[gap.low, gap.high] for heap in state.heaps for gap in heap]
+    left = [[gap.low, gap.high] for gap in chain(state.abandoned, *state.heaps)]
     return union(np.reshape(state.found, (-1, 2))), union(np.reshape(left, (-1, 2)))

@@ -17,7 +17,7 @@ from ._sets import remove
 def arc_terms(
     square: Array, hp: Array, pp: Array, hq: Array, pq: Array, qq: Array
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """Expand a squared distance on an arc, from dot products; Numba compiles this too."""
+    """Expand a squared distance on an arc, from dot products; also inside Numba."""
     return (
         square,
         4 * hp,

@@ -84,7 +84,7 @@ def _comparisons(
 def _suspects(
     backend: Backend, terms: Array, pending: Array, maps: Array, most: Array
 ) -> tuple[Array, Array, Array]:
-    """Find the `pending` polynomials that may dip; split them into a batch and the rest."""
+    """Find the `pending` polynomials that may dip: a batch, and the rest."""
     xp = backend.xp
     least = xp.min(xp.permute_dims(terms, (1, 0, 2)) @ maps, axis=2).T
     pending = pending & (least < 0)

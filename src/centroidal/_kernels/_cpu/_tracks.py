@@ -82,7 +82,7 @@ def _cut(pieces: Host, count: int, start: float, end: float) -> int:
     if stop == first:
         return count
     low, high = pieces[first, 0], pieces[stop - 1, 1]
-    shift = first + (low < start) + (end < high) - stop
+    shift: int = first + (low < start) + (end < high) - stop
     for step in range(count - stop):
         source = count - 1 - step if shift > 0 else stop + step
         pieces[source + shift, 0] = pieces[source, 0]

@@ -1,0 +1,165 @@
+"""How the rows move with the difference in one column, and its null law."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import (
+    Array,
+    Host,
+    to_host,
+)
+from .._blocks._moving import Index, pick
+from ._courses import Courses, arcs, check_squarable, far_end, lines
+from ._laws import Law, Normal, SignedAngle
+from ._noise import Noise
+from ._subject import Subject
+
+
+class Features(NamedTuple):
+    """Some columns, and how the clustered rows go with each."""
+
+    differences: Host
+    deviations: Host
+    """Those of their noise."""
+    covariances: Host
+    """(d, count): with the clustered columns, over `deviations`."""
+
+
+def given_features(
+    subject: Subject, a: int, b: int, noise: Noise, columns: Host
+) -> Features:
+    differences = (subject.means[a] - subject.means[b])[columns]
+    if noise.spectrum is None:
+        deviations = np.full(len(columns), noise.sigma)
+        alone = np.arange(subject.rows.d)[:, None] == columns
+        return Features(differences, deviations, alone * deviations)
+    factor = noise.spectrum.factor
+    deviations = np.linalg.norm(factor[columns], axis=1)
+    if len(wrong := columns[(deviations == 0) & (differences != 0)]):
+        raise ValueError(
+            f"`cov` gives column {wrong[0]} no noise, but the clusters differ in it. "
+            "Pass a `cov` in which it has a positive variance."
+        )
+    covariances = factor @ factor[columns].T / np.where(deviations > 0, deviations, 1)
+    return Features(differences, deviations, covariances)
+
+
+class Residuals(NamedTuple):
+    """Some columns less their means in the two clusters, and 0 in other rows."""
+
+    read: Callable[[Index], Array]
+    norms: Host
+
+
+def sampled_features(
+    subject: Subject, a: int, b: int, values: Array, columns: Host
+) -> tuple[Features, Residuals]:
+    """Take the noise from the rows of the two clusters together."""
+    backend, xp, members = subject.backend, subject.xp, subject.members(a, b)
+    chosen, n_rows = backend.put(columns), subject.sizes @ members
+
+    def read(index: Index) -> Array:
+        return xp.astype(
+            xp.take(pick(backend, values, index), chosen, axis=1), xp.float64
+        )
+
+    # Measured from one of its own values, a constant column is exactly 0.
+    origin = read(
+        np.array([int(xp.argmax(xp.astype(subject.fit.labels == a, xp.int8)))])
+    )
+    totals = np.sum(
+        [
+            subject.rows.kernels.totals(
+                read(p.rows) - origin, subject.labels(p.rows), subject.k
+            )
+            for p in subject.parts
+        ],
+        axis=0,
+    )
+    means = totals[:, :-1] / totals[:, -1:]
+
+    def residuals(index: Index) -> Array:
+        gaps = read(index) - origin - subject.by_label(means, index)
+        return gaps * subject.by_label(members[:, None], index)
+
+    squares, products = 0.0, 0.0
+    for part in subject.parts:
+        gaps, x = residuals(part.rows), subject.parts.x(part)
+        squares = squares + xp.sum(gaps * gaps, axis=0)
+        products = products + subject.residuals(x, part.rows, members).T @ gaps
+    differences = means[a] - means[b]
+    between = differences / np.abs(subject.contrast(a, b)).sum()
+    deviations = np.sqrt((to_host(squares) + between * differences) / (n_rows - 1))
+    scatter = to_host(products) + np.outer(subject.means[a] - subject.means[b], between)
+    covariances = scatter / (n_rows - 1) / np.where(deviations > 0, deviations, 1)
+    features = Features(differences, deviations, covariances)
+    return features, Residuals(residuals, np.sqrt(to_host(squares)))
+
+
+def _directions(features: Features) -> tuple[Host, Host]:
+    """Return the unit vectors in which the differences grow, and their old norms."""
+    lengths = np.linalg.norm(features.covariances, axis=0)
+    signs = np.copysign(1, features.differences) / np.where(lengths > 0, lengths, 1)
+    return features.covariances * signs, lengths
+
+
+def on_lines(
+    subject: Subject, pair: tuple[int, int], noise: Noise, features: Features
+) -> tuple[Courses, list[Law]]:
+    """Take the noise as known: each difference is normal."""
+    spread, row_speeds = noise.contrast(subject, *pair)
+    directions, lengths = _directions(features)
+    laws: list[Law] = []
+    table = np.array([features.differences, features.deviations * spread, lengths])
+    for difference, error, length in table.T.tolist():
+        observed = abs(difference) / error if error else 0.0
+        check_squarable(max(observed, 1))
+        # The rows move by `length * spread` for each standard error of the feature.
+        unit = 1 / (length * spread or subject.rows.largest)
+        end = max(far_end(subject), 2**10 * (observed + 1) / unit)
+        law = Normal(
+            statistic=difference,
+            observed=observed,
+            domain=(-end, end),
+            unit=unit,
+            error=error,
+        )
+        laws.append(law)
+    return lines(subject, *pair, directions, row_speeds), laws
+
+
+def on_arcs(
+    subject: Subject, pair: tuple[int, int], features: Features, residuals: Residuals
+) -> tuple[Courses, list[Law]]:
+    """Keep each column's sum of squares over the two clusters: Student's test."""
+    contrast, n_rows = (
+        subject.contrast(*pair),
+        int(subject.sizes @ subject.members(*pair)),
+    )
+    if n_rows < 3:
+        raise ValueError(
+            f"Clusters {pair[0]} and {pair[1]} have one row each, too few to estimate "
+            "the noise. Give it as `cov=` or `sigma=`."
+        )
+    spread = math.sqrt(np.abs(contrast).sum())
+    differences, deviations, _ = features
+    norms = np.maximum(residuals.norms, np.abs(differences) / spread / 1e12)
+    tangents = np.abs(differences) / spread / np.where(norms > 0, norms, 1)
+    directions, lengths = _directions(features)
+    slopes = lengths / np.where(deviations > 0, deviations, 1)
+    factors = subject.backend.put(np.copysign(slopes, differences))
+
+    def within(_: Array, index: Index) -> Array:
+        return (residuals.read(index) * factors)[:, :, None]
+
+    between = np.outer(contrast / spread, norms * slopes)[:, :, None]
+    origin, largest = (
+        subject.joint_mean(*pair),
+        deviations * spread * math.sqrt(n_rows - 1),
+    )
+    table = np.array([differences, tangents, largest]).T.tolist()
+    laws: list[Law] = [SignedAngle.of_difference(n_rows - 2, *row) for row in table]
+    return arcs(subject, origin, directions, between, within, tangents), laws
