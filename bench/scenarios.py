@@ -249,6 +249,7 @@ DEFAULT = {
     "Feature, correlated noise beside real clusters": beside_real_clusters(
         60, 3, 4, MIXING
     ),
+    "Feature, noise beside distant clusters": beside_real_clusters(60, 3, 1000),
     "Feature, walk cut short": null(noise(100), test=feature, budget=0.002),
     "`values`, after PCA of noise": genes(0),
     "`values`, after PCA of real clusters": genes(3),

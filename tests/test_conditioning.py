@@ -27,13 +27,11 @@ def centred_pair(x, labels):
     return pair * (x - x.mean(axis=0, where=pair))
 
 
-def turn(x, labels, y, sine):
+def turn(x, labels, y, sine, slopes):
     """Rotate the unit vector y until it has this sine with the contrast."""
     u = contrast(labels) / np.linalg.norm(contrast(labels))
     w = (y - u * (u @ y)) / np.linalg.norm(y - u * (u @ y))
-    return x + np.outer(
-        u * sine + w * math.sqrt(1 - sine**2) - y, y @ centred_pair(x, labels)
-    )
+    return x + np.outer(u * sine + w * math.sqrt(1 - sine**2) - y, slopes)
 
 
 def slide(x, labels, test, value, row_cov=None):
@@ -46,7 +44,8 @@ def hotelling(x, labels, test, value):
     r = centred_pair(x, labels)
     y = r @ np.linalg.lstsq(r, contrast(labels))[0]
     share = value * test.df / (value * test.df + test.df_noise)
-    return turn(x, labels, y / np.linalg.norm(y), math.sqrt(share))
+    y /= np.linalg.norm(y)
+    return turn(x, labels, y, math.sqrt(share), y @ r)
 
 
 def one_column(x, labels, test, value):
@@ -59,7 +58,15 @@ def student(x, labels, test, value, column=lambda x: x[:, 1:2]):
     largest = np.linalg.norm(r) * np.linalg.norm(contrast(labels))
     if abs(value) >= largest:
         return None
-    return turn(x, labels, r / np.linalg.norm(r), value / largest)
+    pair, u = (
+        centred_pair(x, labels),
+        contrast(labels) / np.linalg.norm(contrast(labels)),
+    )
+    between = np.sum((u @ pair) ** 2)
+    discount = 1 - min(4 * (np.sum(pair**2) - between) / between, 1)
+    regressor = r - discount * u * (u @ r)
+    slopes = regressor @ pair / (regressor @ r) * np.linalg.norm(r)
+    return turn(x, labels, r / np.linalg.norm(r), value / largest, slopes)
 
 
 def joint_f(x, labels, test, value):

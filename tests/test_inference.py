@@ -1,20 +1,26 @@
-"""The path test: its set, its level and its arithmetic."""
+"""The test of two clusters: its path set, its noise and its arithmetic."""
 
 import math
 
 import mpmath
 import numpy as np
 import pytest
-from centroidal._inference._chi import log_tail
 from oracles import CASES, nearest
-from scipy import stats
+from scipy import sparse, stats
+from scipy.sparse.linalg import aslinearoperator
 
 import centroidal as ct
 from centroidal._inference import _median
+from centroidal._inference._laws import Angle, Chi
+from centroidal._inference._region import Region
 
 
 def path_test(x, fit, a=0, b=1, **noise):
     return ct.compare_clusters(x, fit, a, b, condition="path", **noise)
+
+
+def log_tail(law, intervals):
+    return Region(law, np.array(intervals), np.empty((0, 2))).log_pvalue()[0]
 
 
 def assignments(x, rows, max_iter):
@@ -76,87 +82,6 @@ def test_a_set_with_a_gap_on_every_backend(backend, rng):
     np.testing.assert_allclose(backend.get(test.intervals), expected, rtol=1e-7)
 
 
-def null_tests(rng, runs, make, noise, **options):
-    tests, refused = [], 0
-    while len(tests) < runs:
-        x = make()
-        fit = ct.kmeans(x, 3, init="random", rng=rng, **options)
-        try:
-            tests.append(path_test(x, fit, **noise))
-        except ValueError:
-            refused += 1
-            assert refused < runs / 4
-    return tests
-
-
-@pytest.mark.parametrize("kind", ["round", "cov", "singular", "stopped", "float32"])
-def test_null_pvalues_are_uniform(rng, kind):
-    mixing = {
-        "cov": np.array([[1, 5, 0], [0, 2, 0.3], [0, 0, 0.1]]),
-        "singular": np.array([[1, 0, 1], [0, 2, 2]]),
-    }.get(kind, 2 * np.eye(2))
-    noise = {"cov": mixing.T @ mixing} if kind in ("cov", "singular") else {"sigma": 2}
-    options = {"tol": 0.05, "max_iter": 3} if kind == "stopped" else {}
-
-    def make():
-        x = rng.normal(size=(40, len(mixing))) @ mixing + 1000
-        return x.astype("float32" if kind == "float32" else "float64")
-
-    tests = null_tests(rng, 1000, make, noise, **options)
-    pvalues = np.array([test.pvalue for test in tests])
-    assert stats.kstest(pvalues, "uniform").pvalue > 0.001
-    assert 0.03 < np.mean(pvalues < 0.05) < 0.07
-    assert np.mean([test.naive_pvalue < 0.05 for test in tests]) > 0.3
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("step", [0.1, 0.2])
-def test_ties_in_rounded_data_do_not_raise_the_level(rng, step, dtype):
-    def make():
-        return ((rng.normal(size=(150, 2)) / step).round() * step).astype(dtype)
-
-    tests = null_tests(rng, 400, make, {"sigma": math.hypot(1, step / 12**0.5)})
-    assert not all(test.exact for test in tests)
-    assert np.mean([test.pvalue < 0.05 for test in tests]) < 0.07
-
-
-@pytest.mark.parametrize(
-    ("scales", "steps", "angle", "message"),
-    [
-        ([1, 1], [1, 1], 0, "repeat, or lie in lumps"),
-        ([1, 5], [1e-9, 0.5], 0.8, "repeat, or lie in lumps"),
-        ([1, 12], [1e-9, 0.05], 0, "column 1 of `x` takes few values|lumps"),
-    ],
-)
-def test_coarse_rounding_is_refused_until_noise_undoes_it(
-    backend, rng, scales, steps, angle, message
-):
-    steps = np.multiply(steps, scales)
-    rounded = (rng.normal(0, scales, (300, 2)) / steps).round() * steps
-    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    cov = turn.T * np.square(scales) @ turn
-    x = backend.put(rounded @ turn)
-    with pytest.raises(ValueError, match=f"({message}).*add uniform noise"):
-        path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov)
-    x = backend.put((rounded + rng.uniform(-steps / 2, steps / 2, (300, 2))) @ turn)
-    assert path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov).pvalue > 0.001
-
-
-def test_a_binary_column_that_decides_the_clusters_is_named(rng):
-    x = np.c_[rng.normal(size=300), 9 * rng.integers(2, size=300)]
-    with pytest.raises(ValueError, match="column 1 of `x` takes few values"):
-        path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=np.diag([1, 20]))
-
-
-@pytest.mark.parametrize("sigma", [1, "median"])
-def test_real_clusters_are_not_taken_for_rounding(rng, sigma):
-    for n in [6, 30, 300, 3000] * 10:
-        means = rng.normal(0, 10, (6, 2))
-        x = rng.normal(np.tile(means, (n // 6, 1))).round(3)
-        fit = ct.kmeans(x, 2, init="random", rng=rng)
-        assert 0 <= path_test(x, fit, sigma=sigma).pvalue <= 1
-
-
 def test_a_float32_cov_keeps_its_rank(rng):
     for d, correlation in (500, 0.9), (50, 0.999):
         cov = np.where(np.eye(d), 1, correlation)
@@ -178,12 +103,6 @@ def test_noise_far_too_small_for_the_data(rng):
     assert test.naive_pvalue == 0
     with pytest.raises(ValueError, match="in the units of `x`"):
         path_test(x, fit, sigma=1e-320)
-
-
-def test_a_constant_column_is_not_taken_for_rounding(backend, rng):
-    x = backend.put(np.c_[rng.normal(size=(150, 1)), np.ones(150)])
-    fit = ct.kmeans(x, 3, init="random", rng=0)
-    assert path_test(x, fit, cov=np.diag([1, 0])).exact
 
 
 def test_a_continued_fit_is_tested_as_a_whole(rng):
@@ -230,8 +149,90 @@ def test_log_tail_against_high_precision(df, statistic):
         with mpmath.workdps(60):
             above = sum(mass(max(a, 0), b) for a, b in offsets if b > 0)
             expected = float(mpmath.log(above / sum(mass(a, b) for a, b in offsets)))
-        found = log_tail(statistic, np.array(offsets), df)
-        assert found == pytest.approx(expected, rel=1e-11, abs=1e-11)
+        domain = -statistic, math.inf
+        law = Chi(statistic=statistic, observed=statistic, domain=domain, df=df, unit=1)
+        assert log_tail(law, offsets) == pytest.approx(expected, rel=1e-11, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("df", "df_noise"), [(1, 1), (1, 40), (7, 1), (3, 9), (50, 3000)]
+)
+@pytest.mark.parametrize("tangent", [1e-3, 0.3, 2, 1e4])
+def test_log_tail_of_an_angle_against_high_precision(df, df_noise, tangent):
+    def mass(low, high):
+        angles = (mpmath.atan(tangent) + 2 * mpmath.atan(end) for end in (high, low))
+        if tangent < 0.01:  # Integrate from the end at which no digits cancel.
+            ends = sorted(mpmath.sin(angle) ** 2 for angle in angles)
+            return mpmath.betainc(df / 2, df_noise / 2, *ends)
+        ends = [mpmath.cos(angle) ** 2 for angle in angles]
+        return mpmath.betainc(df_noise / 2, df / 2, *ends)
+
+    law = Angle.of(tangent, df, df_noise)
+    low, high = law.domain
+    for shares in [[-1, 1]], [[-1e-9, 3e-9]], [[-0.5, -0.25], [-0.1, 0.01], [0.2, 0.9]]:
+        ends = np.multiply(shares, np.where(np.less(shares, 0), -low, high)).tolist()
+        with mpmath.workdps(60):
+            above = sum(mass(max(a, 0), b) for a, b in ends if b > 0)
+            expected = float(mpmath.log(above / sum(mass(a, b) for a, b in ends)))
+        assert log_tail(law, ends) == pytest.approx(expected, rel=1e-9, abs=1e-10)
+
+
+def test_the_naive_default_is_hotellings_test_on_the_rank_of_the_rows(rng):
+    x = rng.normal(size=(60, 3)) * [1e-6, 1, 1e6]
+    fit = ct.kmeans(x, 3, rng=0)
+    a, b = (x[fit.labels == cluster] / [1e-6, 1, 1e6] for cluster in (0, 1))
+    n, difference = len(a) + len(b), a.mean(axis=0) - b.mean(axis=0)
+    scatter = np.cov(a.T, bias=True) * len(a) + np.cov(b.T, bias=True) * len(b)
+    f = (
+        difference
+        @ np.linalg.solve(scatter, difference)
+        * len(a)
+        * len(b)
+        / n
+        * (n - 4)
+        / 3
+    )
+    padded = np.c_[x, np.full(60, 7), x[:, 0] - 1e-7 * x[:, 1]]
+    for data in x, padded:
+        test = ct.compare_clusters(data, ct.kmeans(data, 3, rng=0), 0, 1)
+        assert (test.df, test.df_noise, test.noise) == (3, n - 4, "unknown cov")
+        assert test.statistic == pytest.approx(f, rel=1e-9)
+        assert test.naive_pvalue == pytest.approx(
+            stats.f.sf(f, 3, n - 4), rel=1e-8, abs=0
+        )
+
+
+@pytest.mark.parametrize("test", [ct.compare_clusters, ct.compare_features])
+def test_powers_of_two_change_no_default_pvalue(kernels, rng, test):
+    x = rng.normal(size=(40, 2))
+    found = [
+        test(x * scale, ct.kmeans(x * scale, 3, n_init=2, rng=0), 0, 1).log_pvalue
+        for scale in (1, 2.0**-30, 2.0**30, 2.0**-300, 2.0**300)
+    ]
+    np.testing.assert_array_equal(found, [found[0]] * 5)
+
+
+@pytest.mark.parametrize("apart", [1e2, 1e5, 1e9])
+def test_clusters_that_are_very_far_apart(rng, apart):
+    x = rng.normal(size=(60, 2)) + apart * np.eye(3, 2)[np.arange(60) % 3]
+    fit = ct.kmeans(x, 3, rng=0)
+    for noise in {}, {"sigma": 1}:
+        assert ct.compare_clusters(x, fit, 0, 1, **noise).pvalue < 1e-20
+        assert ct.compare_features(x, fit, 0, 1, **noise).pvalue.min() < 1e-20
+
+
+def test_every_form_of_row_cov_gives_the_same(rng):
+    variances = rng.uniform(1, 3, 40)
+    x = rng.normal(size=(40, 2)) * np.sqrt(variances)[:, None]
+    fit, matrix = ct.kmeans(x, 3, rng=0), sparse.diags_array(variances)
+    forms = variances, matrix, matrix.toarray().tolist(), aslinearoperator(matrix)
+    tests = [ct.compare_clusters(x, fit, 0, 1, sigma=2, row_cov=form) for form in forms]
+    assert len({test.pvalue for test in tests}) == 1
+    assert tests[0].noise == "sigma and row_cov"
+    scaled = ct.compare_clusters(x, fit, 0, 1, sigma=1, row_cov=4 * np.eye(40))
+    assert scaled.pvalue == pytest.approx(
+        ct.compare_clusters(x, fit, 0, 1, sigma=2).pvalue
+    )
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 9])

@@ -204,7 +204,6 @@ def refit(**options):
     [
         ({"a": 1}, "`a` and `b` are both 1"),
         ({"b": 3}, "`b` is 3.*from 0 to 2"),
-        ({"sigma": None}, "unknown noise.*`sigma`.*`cov`"),
         ({"sigma": 0}, "`sigma` is 0"),
         ({"sigma": "mean"}, "`sigma` is 'mean'"),
         ({"cov": np.eye(3)}, "only one"),
@@ -214,20 +213,27 @@ def refit(**options):
         ({"sigma": None, "cov": np.diag([1e9, 1, -1e-9])}, "not positive semidefinite"),
         ({"sigma": None, "cov": np.ones((3, 3))}, "rank 1 of 3"),
         ({"sigma": None, "cov": np.full((3, 3), np.nan)}, "`cov` has NaN"),
-        ({"condition": "final"}, 'Pass condition="path"'),
+        ({"condition": "all"}, 'Pass condition="final" or condition="path"'),
+        ({"budget": -1}, "`budget` is -1"),
+        ({"sigma": None, "row_cov": np.eye(300)}, "`row_cov`.*number as `sigma`"),
+        ({"sigma": "median", "row_cov": np.eye(300)}, "`row_cov`.*number as `sigma`"),
+        ({"row_cov": np.eye(3)}, r"`row_cov` has shape \(3, 3\)"),
+        ({"row_cov": np.tri(300)}, "`row_cov` is not symmetric"),
+        ({"row_cov": sparse.csr_array(np.tri(300))}, "`row_cov` is not symmetric"),
+        ({"row_cov": 2 - np.eye(300)}, "`row_cov` is .*not positive semidefinite"),
+        ({"row_cov": np.arange(300) - 1}, "row 0 a negative variance"),
+        ({"row_cov": np.full(300, np.nan)}, "`row_cov` has NaN"),
+        ({"row_cov": np.zeros(300)}, "no positive variance"),
         ({"x": X[:-1]}, "not the data.*shape"),
         ({"x": X[::-1]}, "not the data"),
         ({"x": X + 1}, "not the data"),
         ({"x": nudged(X)}, "not the data"),
         ({"x": X.astype(np.float32)}, "not the data.*float32"),
-        ({"fit": refit(init="k-means++")}, r'k-means\+\+.*init="random"'),
-        ({"fit": refit(n_init=2)}, "n_init=2.*n_init=1"),
         ({"fit": refit(weights=np.ones(300))}, "`weights`"),
-        ({"fit": refit(init=X[:3])}, "given centres"),
-        ({"fit": lambda: refit(init=refit(init="k-means++")())()}, r"k-means\+\+"),
+        ({"fit": refit(init=X[:3])}, "given centres.*independent_init=True"),
+        ({"fit": lambda: refit(init=refit(weights=np.ones(300))())()}, "`weights`"),
         ({"x": X[::-1], "fit": lambda: ct.kmeans(X[::-1], 3, init=refit()())}, "given"),
         ({"fit": lambda: ct.kmeans(X, 1, init="random")}, "only one cluster"),
-        ({"fit": lambda: refit(init=refit(n_init=2)())()}, "n_init=2"),
         ({"fit": lambda: refit(init=ct.kmeans(X[1:], 3, init="random"))()}, "given"),
     ],
 )
@@ -242,10 +248,71 @@ def test_bad_arguments_to_the_test(options, message):
 def test_data_that_the_test_refuses():
     x = [0, 0, 0, 0, 1, 5, 6]
     options = {"a": 0, "b": 1, "sigma": "median", "condition": "path"}
-    with pytest.raises(ValueError, match="refilled"):
-        ct.compare_clusters(x, ct.kmeans(x, 2, init=[0, 1]), **options)
     with pytest.raises(ValueError, match="estimate is 0"):
         ct.compare_clusters(x, ct.kmeans(x, 2, init=[0, 6]), **options)
+
+
+@pytest.mark.parametrize(
+    ("test", "options", "message"),
+    [
+        (ct.compare_pairs, {"pairs": "some"}, "`pairs` is 'some'"),
+        (ct.compare_pairs, {"pairs": (0, 1)}, r"`pairs` is \(0, 1\).*a list"),
+        (ct.compare_pairs, {"pairs": [(0, 1), (1, 0)]}, "only once"),
+        (ct.compare_pairs, {"pairs": [(0, 3)]}, r"`pairs\[0\]\[1\]` is 3"),
+        (ct.compare_pairs, {"adjust": "fdr"}, "`adjust` is 'fdr'"),
+        (ct.compare_jointly, {"sigma": "mean"}, '`sigma` is .*"unknown"'),
+        (ct.compare_jointly, {"sigma": 1, "pairs": ("nearest", 1)}, "'nearest'"),
+        (ct.compare_jointly, {"sigma": 1, "pairs": ("closest", 4)}, "from 1 to 3"),
+        (ct.compare_features, {"features": 3}, "`features` is 3.*from 0 to 2"),
+        (ct.compare_features, {"features": "mass"}, "'mass', which is no column"),
+        (ct.compare_features, {"features": [1, 1]}, "different columns"),
+        (ct.compare_features, {"features": []}, "one or more"),
+        (ct.compare_features, {"values": X[1:]}, "`values` has 299 rows"),
+        (ct.compare_features, {"values": X + np.nan}, "`values` has NaN at row 0"),
+        (ct.compare_features, {"values": X * 1e200}, "`values`.*Rescale"),
+        (ct.compare_features, {"values": X, "sigma": 1}, "Leave out `sigma`"),
+        (ct.compare_features, {"cov": np.diag([1, 1, 0])}, "column 2 no noise"),
+    ],
+)
+def test_bad_arguments_to_the_other_tests(test, options, message):
+    pair = (0, 1) if test is ct.compare_features else ()
+    with pytest.raises(ValueError, match=message):
+        test(X, refit()(), *pair, **options)
+
+
+def test_noise_that_cannot_be_estimated(rng):
+    x = rng.normal(size=(12, 11))
+    with pytest.raises(ValueError, match=r"12 rows, too few.*PCA.*`cov=`"):
+        ct.compare_clusters(x, ct.kmeans(x, 2, rng=0), 0, 1)
+    x = np.c_[rng.normal(size=12), np.arange(12) % 2 * 99]
+    with pytest.raises(ValueError, match=r"do not vary.*dither"):
+        ct.compare_clusters(x, ct.kmeans(x, 2, rng=0), 0, 1)
+    with pytest.raises(ValueError, match="one row each"):
+        ct.compare_features([0, 1], ct.kmeans([0, 1], 2), 0, 1)
+    with pytest.raises(ValueError, match="do not vary"):
+        ct.compare_jointly([0, 1], ct.kmeans([0, 1], 2), sigma="unknown")
+
+
+def test_matrices_too_large_to_hold_are_refused_unread(rng):
+    def huge(side):
+        return np.broadcast_to(np.nan, (side, side))
+
+    wide, tall = rng.normal(size=(4, 3000)), rng.normal(size=5000)
+    for x, options, message in (
+        (wide, {}, "3000 columns, and the limit is 2048.*PCA"),
+        (wide, {"cov": huge(3000)}, "`cov`.*the limit is 2048.*`sigma`"),
+        (tall, {"sigma": 1, "row_cov": huge(5000)}, "the limit is 4096.*scipy.sparse"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            ct.compare_clusters(x, ct.kmeans(x, 2, max_iter=0), 0, 1, **options)
+
+
+def test_confidence_intervals_that_are_refused():
+    with pytest.raises(ValueError, match=r"F test.*`compare_features`"):
+        ct.compare_clusters(X, refit()(), 0, 1, condition="path").confidence_interval()
+    test = ct.compare_clusters(X, refit()(), 0, 1, sigma=30, condition="path")
+    with pytest.raises(ValueError, match="`level` is 95"):
+        test.confidence_interval(95)
 
 
 @pytest.mark.parametrize(

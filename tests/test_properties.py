@@ -1,5 +1,7 @@
 """Tuned against portable kernels, and both against plain float64, on awkward data."""
 
+import math
+
 import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -7,8 +9,12 @@ from oracles import distances, exact_means, nearest
 
 import centroidal as ct
 from centroidal._blocks import Assignment, Job, Rows
-from centroidal._inference._path import path_set
-from centroidal._kernels._intervals import remove
+from centroidal._clustering import lloyd
+from centroidal._inference._courses import far_end, lines
+from centroidal._inference._path import observer
+from centroidal._inference._subject import Subject, check_request
+from centroidal._kernels import Block, Tracks
+from centroidal._kernels._sets import remove
 
 
 def blobs(rng, size):
@@ -127,15 +133,75 @@ def test_caches_follow_any_centres_and_may_be_lost(problem, kernels):
 def test_both_kernels_find_the_same_set(problem):
     x, _, k, _ = problem
     fit = ct.kmeans(x, k, init="random", max_iter=5, rng=0)
-    assume(k > 1 and not fit._recipe.refilled)
+    assume(k > 1)
     means = exact_means(x, fit.labels, fit.centers).astype(np.float64)
-    line = 0, 1, fit.sizes, means[0] - means[1]
-    tuned, portable = on_both_kernels(
-        lambda: path_set(Rows(x, job=Job(k, 1)), fit, *line)
+    direction = (means[0] - means[1]) / math.hypot(*means[0] - means[1])
+
+    def path_set():
+        subject = Subject(check_request(x, fit, "path", 1, False))
+        courses = lines(subject, 0, 1, direction[:, None], None)
+        domain = [far_end(subject) * np.array([[-1, 1]])]
+        tracer = observer(subject, courses, courses.moving_rows(subject), domain)
+        tracer.follow_fit()
+        assert any(low <= 0 <= high for low, high in tracer.allowed[0])
+        return tracer.allowed[0], tracer.ties[0]
+
+    tuned, portable = on_both_kernels(path_set)
+    assert tuned[1] == portable[1]
+    if fit._recipe.refilled:  # Those comparisons add their terms in another order.
+        np.testing.assert_allclose(tuned[0], portable[0], rtol=1e-6)
+    else:
+        np.testing.assert_array_equal(tuned[0], portable[0])
+
+
+@settings(max_examples=40)
+@given(LARGE, st.sampled_from(["cpu", "portable"]))
+def test_margins_are_lower_bounds_and_tallies_are_counts(problem, kernels):
+    x, _, k, rng = problem
+    assume(k > 1)
+    with ct.config(kernels=kernels, threads=1):
+        rows = Rows(x, job=Job(k, 1))
+    assignment, block = Assignment(rows), Block(x, None)
+    for step in lloyd(assignment, ct.kmeans(x, k, max_iter=0, rng=0).centers, 4):
+        (labels,), (cache,) = assignment.labels(), assignment.caches
+        margins = rows.kernels.margins(block, labels, rows.prepare(step.centers), cache)
+        first, second = np.sqrt(np.sort(distances(x, step.centers))[:, :2].T)
+        assert np.all(margins <= second - first)
+    groups, counts = rng.integers(3, size=len(x), dtype=np.int32), np.zeros((k, 3), int)
+    np.add.at(counts, (labels, groups), 1)
+    np.testing.assert_array_equal(
+        rows.kernels.tally(block, labels, groups, k, 3), counts
     )
-    np.testing.assert_array_equal(tuned.allowed, portable.allowed)
-    assert tuned.tied == portable.tied
-    assert any(low <= 0 <= high for low, high in tuned.allowed)
+
+
+@given(
+    st.integers(0, 2**32), st.sampled_from([2, 3]), st.sampled_from(["cpu", "portable"])
+)
+def test_moving_rows_keep_their_labels_just_where_they_are_said_to(
+    seed, order, kernels
+):
+    rng = np.random.default_rng(seed)
+    rows, centers = (rng.normal(size=(m, 1, order, 2)) for m in (rng.integers(1, 5), 3))
+
+    def labels_at(z):
+        steps = (
+            [1, z] if order == 2 else [1, 2 * z / (1 + z * z), -2 * z * z / (1 + z * z)]
+        )
+        return nearest(steps @ rows[:, 0], steps @ centers[:, 0]).astype(np.int32)
+
+    with ct.config(kernels=kernels):
+        chosen = Rows(rows[:, 0, 0], job=Job(3, 1)).kernels
+    tracks = Tracks(distances(rows[:, 0, 0], centers[:, 0, 0]), rows, centers)
+    (allowed,), _ = chosen.confine(tracks, labels_at(0), 0.0, [np.array([[-9.0, 9]])])
+    ends = allowed[np.abs(allowed) < 9]
+    for z in [*ends - 1e-8, *ends + 1e-8, *rng.uniform(-9, 9, 20)]:
+        same = np.array_equal(labels_at(z), labels_at(0))
+        assert same == any(low < z < high for low, high in allowed)
+    labels, (low, high) = chosen.locate(tracks, z, (-9.0, 9.0))
+    assert np.array_equal(labels, labels_at(z))
+    for end, outward in (low, -1e-8), (high, 1e-8):
+        assert np.array_equal(labels_at(end - outward), labels)
+        assert abs(end) == 9 or not np.array_equal(labels_at(end + outward), labels)
 
 
 @given(st.lists(st.tuples(st.integers(-3, 23), st.integers(1, 6))))

@@ -70,7 +70,7 @@ def condition(
         single = moving.select(index, subject.compact_parts if walks else subject.parts)
         beyond = subtract(possible, searched)
         if seeded:
-            weight, searched = chance_of_draws(single, recipe.seedings, searched)
+            weight, searched = chance_of_draws(single, recipe.seedings, law, searched)
             found = subtract(found, subtract(possible, searched))
         # A tie that breaks against the data must not make them look extreme.
         todo = subtract(clip(searched, law.milder, 0) if tie else searched, found)

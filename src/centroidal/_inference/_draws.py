@@ -16,7 +16,7 @@ from .._clustering import Seeding
 from .._kernels._polynomials import expand, powers
 from .._kernels._sets import remove
 from .._kernels._tracks import n_terms
-from ._laws import Weight
+from ._laws import Law, Weight
 
 _TIE = 2.0**-30
 """As in the seeding: a later candidate must gain this share more to win."""
@@ -92,16 +92,18 @@ def _cells_to_split(points: Host, logs: Host, wins: Host) -> Host:
 
 
 def chance_of_draws(
-    moving: MovingRows, seedings: tuple[Seeding, ...], allowed: Host
+    moving: MovingRows, seedings: tuple[Seeding, ...], law: Law, allowed: Host
 ) -> Chance:
     """Evaluate the chance over a set of z, on the one course of `moving`."""
     runs = [_Draws(moving, seeding) for seeding in seedings]
     # With more rows, the set is narrower and the potentials are smoother.
     count = min(max(2**15 // moving.n, 8), 64)
-    new = np.append(0.0, np.linspace(allowed[0, 0], allowed[-1, 1], count + 1))
+    new = np.append(0.0, np.linspace(*law.offsets(allowed[[0, -1], [0, 1]]), count + 1))
     points, logs, wins = np.empty(0), np.empty(0), np.empty(0, bool)
     for _ in range(_ROUNDS + 1):
-        new_logs, new_wins = zip(*(run.at(new) for run in runs), strict=True)
+        new_logs, new_wins = zip(
+            *(run.at(law.points(new)) for run in runs), strict=True
+        )
         points, order = np.unique(np.append(points, new), return_index=True)
         logs = np.append(logs, np.sum(new_logs, axis=0))[order]
         wins = np.append(wins, np.all(new_wins, axis=0))[order] | (points == 0)
@@ -111,4 +113,5 @@ def chance_of_draws(
         new = (points[cells, None] + steps).ravel()
     lost = ~(wins[1:] & wins[:-1])
     weight = Weight(points, logs - logs[points == 0])
-    return Chance(weight, remove(allowed, points[:-1][lost], points[1:][lost]))
+    ends = np.concatenate([[-np.inf], law.points(points[1:-1]), [np.inf]])
+    return Chance(weight, remove(allowed, ends[:-1][lost], ends[1:][lost]))

@@ -17,6 +17,10 @@ from ._laws import Law, Normal, SignedAngle
 from ._noise import Noise
 from ._subject import Subject
 
+_MOST_BETWEEN = 4.0
+"""Noise that is cut in two has less scatter between the halves than this many times
+that within them: 1.75 times if it is Gaussian in one column, and less in more."""
+
 
 class Features(NamedTuple):
     """Some columns, and how the clustered rows go with each."""
@@ -85,18 +89,24 @@ def sampled_features(
         gaps = read(index) - origin - subject.by_label(means, index)
         return gaps * subject.by_label(members[:, None], index)
 
-    squares, products = 0.0, 0.0
+    sums = [0.0, 0.0, 0.0]
     for part in subject.parts:
-        gaps, x = residuals(part.rows), subject.parts.x(part)
-        squares = squares + xp.sum(gaps * gaps, axis=0)
-        products = products + subject.residuals(x, part.rows, members).T @ gaps
-    differences = means[a] - means[b]
-    between = differences / np.abs(subject.contrast(a, b)).sum()
-    deviations = np.sqrt((to_host(squares) + between * differences) / (n_rows - 1))
-    scatter = to_host(products) + np.outer(subject.means[a] - subject.means[b], between)
-    covariances = scatter / (n_rows - 1) / np.where(deviations > 0, deviations, 1)
-    features = Features(differences, deviations, covariances)
-    return features, Residuals(residuals, np.sqrt(to_host(squares)))
+        gaps = residuals(part.rows)
+        x = subject.residuals(subject.parts.x(part), part.rows, members)
+        found = xp.sum(gaps * gaps, axis=0), x.T @ gaps, xp.sum(x * x)
+        sums = [total + more for total, more in zip(sums, found, strict=True)]
+    squares, products, within = map(to_host, sums)
+    differences, apart = means[a] - means[b], subject.means[a] - subject.means[b]
+    size = 1 / np.abs(subject.contrast(a, b)).sum()
+    deviations = np.sqrt((squares + size * differences**2) / (n_rows - 1))
+    # The gap between the clusters counts as noise only as far as k-means could have
+    # cut it from noise. A real one would tie every column to the way in which it runs.
+    size = min(size, _MOST_BETWEEN * float(within) / (apart @ apart))
+    scatter = squares + size * differences**2
+    products = products + size * np.outer(apart, differences)
+    slopes = products / np.where(scatter > 0, scatter, 1)
+    features = Features(differences, deviations, slopes * deviations)
+    return features, Residuals(residuals, np.sqrt(squares))
 
 
 def _directions(features: Features) -> tuple[Host, Host]:

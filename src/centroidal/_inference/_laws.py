@@ -31,9 +31,9 @@ def _gauss_legendre() -> tuple[Host, Host]:
 
 
 class Weight(NamedTuple):
-    """A factor in the density, whose log is linear between rising values of z."""
+    """A factor in the density, whose log is linear between rising offsets."""
 
-    points: Host
+    offsets: Host
     logs: Host
 
 
@@ -106,7 +106,9 @@ class Law(ABC):
         with np.errstate(all="ignore"):
             peak = np.clip(self.mode, self.observed + low, self.observed + high)
             offset = np.clip(self.mode - self.observed, low, high)
-            left = np.where(peak == self.mode, self.observed + low - peak, low - offset)
+            is_near = self._is_near(offset)
+            by_offset = is_near | (peak != self.mode)
+            left = np.where(by_offset, low - offset, self.observed + low - peak)
             slope = self.power * np.abs(self._slope(peak))
             bend = math.sqrt(2 * _DROP * self.power * self.curvature)
             reach = 2 * _DROP / (slope + np.hypot(slope, bend))
@@ -116,12 +118,12 @@ class Law(ABC):
             steps = widths[..., None] * nodes
             logs = self.power * self._log_ratio(peak[:, None], steps)
             heights = self.power * np.where(
-                self._is_near(offset),
+                is_near,
                 self._log_ratio(self.observed, offset),
                 self._log_density(peak) - self._log_density(self.observed),
             )
             if weight is not None:
-                logs += np.interp(self.points(offset[:, None] + steps), *weight)
+                logs += np.interp(offset[:, None] + steps, *weight)
                 top = logs.max(axis=(0, 2), initial=-np.inf)
                 logs, heights = logs - top[:, None], heights + top
             masses = np.log((np.abs(widths) * (np.exp(logs) @ weights)).sum(axis=0))

@@ -49,13 +49,16 @@ class _Walk:
         self.failures = 0
         self.masses = [-math.inf, -math.inf]
         """The rough log mass found on the milder and on the extreme side."""
-        self.sliver = _SLIVER * min(-law.milder + law.extent[1], -law.extent[0])
+        self.scale = min(-law.extent[0], law.extent[1])
         for low, high in self.found:
             self._count(low, high)
         ends = set(found.flat)
         for low, high in todo.tolist():
             for start, end in self._by_side(low, high):
                 self._add(start, end, (start in ends or None, end in ends or None))
+
+    def _sliver(self, z: float) -> float:
+        return _SLIVER * max(self.scale, abs(z))
 
     def _by_side(self, low: float, high: float) -> list[tuple[float, float]]:
         cuts = [low, *(z for z in (self.law.milder, 0.0) if low < z < high), high]
@@ -75,7 +78,7 @@ class _Walk:
     def _add(
         self, low: float, high: float, inside: tuple[bool | None, bool | None]
     ) -> None:
-        if high - low <= self.sliver:
+        if high - low <= self._sliver(low):
             if low < high and any(inside):
                 self.found.append([low, high])
             return
@@ -102,8 +105,8 @@ class _Walk:
         if self.failures > _MOST_FAILURES and not low < gap.target < high:
             self.abandoned.append(gap)
             return
-        low = max(min(low, gap.target - self.sliver), gap.low)
-        high = min(max(high, gap.target + self.sliver), gap.high)
+        low = max(min(low, gap.target - self._sliver(gap.target)), gap.low)
+        high = min(max(high, gap.target + self._sliver(gap.target)), gap.high)
         if same:
             self.found.append([low, high])
             self._count(low, high)

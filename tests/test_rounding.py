@@ -1,0 +1,112 @@
+"""Rounded data: what is refused, what is let through, and `dither`."""
+
+import numpy as np
+import pytest
+
+import centroidal as ct
+from centroidal.datasets import penguins
+
+
+def path_test(x, fit, **noise):
+    return ct.compare_clusters(x, fit, 0, 1, condition="path", **noise)
+
+
+@pytest.mark.parametrize(
+    ("scales", "steps", "angle", "message"),
+    [
+        ([1, 1], [1, 1], 0, "column . of `x` comes in steps of 1,"),
+        ([1, 5], [1e-9, 0.5], 0.8, "repeat, or lie in tight lumps"),
+        ([1, 12], [1e-9, 0.25], 0, "column 1 of `x` comes in steps of 3,"),
+    ],
+)
+def test_coarse_rounding_is_refused_until_noise_undoes_it(
+    backend, rng, scales, steps, angle, message
+):
+    steps = np.multiply(steps, scales)
+    rounded = (rng.normal(0, scales, (300, 2)) / steps).round() * steps
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    cov = turn.T * np.square(scales) @ turn
+    x = backend.put(rounded @ turn)
+    with pytest.raises(ValueError, match=f"({message}).*centroidal.dither"):
+        path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov)
+    x = backend.put((rounded + rng.uniform(-steps / 2, steps / 2, (300, 2))) @ turn)
+    assert path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=cov).pvalue > 0.001
+
+
+def test_a_binary_column_that_decides_the_clusters_is_named(rng):
+    x = np.c_[rng.normal(size=300), 9 * rng.integers(2, size=300)]
+    with pytest.raises(ValueError, match="column 1 of `x` comes in steps of 9"):
+        path_test(x, ct.kmeans(x, 2, init="random", rng=0), cov=np.diag([1, 20]))
+
+
+@pytest.mark.parametrize("sigma", [1, "median"])
+def test_real_clusters_are_not_taken_for_rounding(rng, sigma):
+    for n in [6, 30, 300, 3000] * 10:
+        means = rng.normal(0, 10, (6, 2))
+        x = rng.normal(np.tile(means, (n // 6, 1))).round(3)
+        fit = ct.kmeans(x, 2, init="random", rng=rng)
+        assert 0 <= path_test(x, fit, sigma=sigma).pvalue <= 1
+
+
+def test_a_constant_column_is_not_taken_for_rounding(backend, rng):
+    x = backend.put(np.c_[rng.normal(size=(150, 1)), np.ones(150)])
+    fit = ct.kmeans(x, 3, init="random", rng=0)
+    assert path_test(x, fit, cov=np.diag([1, 0])).exact
+
+
+@pytest.mark.parametrize("k", [2, 3, 4])
+def test_the_penguins_are_accepted_as_they_are_and_standardised(k):
+    raw = penguins().data
+    scaled = (raw - raw.mean(axis=0)) / raw.std(axis=0)
+    for seed in range(3):
+        assert not ct.compare_pairs(raw, ct.kmeans(raw, k, rng=seed)).exact.any()
+        table = ct.compare_pairs(scaled, ct.kmeans(scaled, k, rng=seed))
+        assert table.exact.all()
+        assert table.adjusted_pvalue.min() < 0.01
+
+
+def test_every_test_refuses_coarse_data_and_takes_them_dithered(rng):
+    x = (rng.normal(size=(300, 2)) * 1.5).round()
+    for call in (
+        lambda x, fit: ct.compare_clusters(x, fit, 0, 1),
+        lambda x, fit: ct.compare_features(x, fit, 0, 1, condition="path"),
+        lambda x, fit: ct.compare_pairs(x, fit, condition="path"),
+        lambda x, fit: ct.compare_jointly(x, fit, sigma="unknown"),
+    ):
+        with pytest.raises(ValueError, match=r"steps of 1,.*centroidal\.dither"):
+            call(x, ct.kmeans(x, 3, rng=0))
+        smooth = ct.dither(x, rng=0)
+        assert np.all(call(smooth, ct.kmeans(smooth, 3, rng=0)).exact)
+
+
+def test_repeating_each_row_adds_no_evidence(rng):
+    once = rng.normal(size=(100, 2))
+    tests = [
+        ct.compare_clusters(x, ct.kmeans(x, 2, init=[0, 1]), 0, 1, sigma=1)
+        for x in (once, np.tile(once, (4, 1)))
+    ]
+    assert tests[1].log_pvalue == pytest.approx(tests[0].log_pvalue, rel=0.35)
+
+
+def test_dither_finds_each_columns_step(backend, rng):
+    steps = np.array([0.25, 1, 32, 0, 0])
+    values = np.c_[
+        (rng.normal(0, 6, (500, 3))).round() * steps[:3], rng.random(500), np.ones(500)
+    ]
+    values[0, 1] += 0.125  # A stray value does not set the step.
+    x, held = backend.pair(values)
+    noise = (np.random.default_rng(1).random((500, 5)) - 0.5) * steps
+    np.testing.assert_array_equal(
+        backend.get(ct.dither(x, 1)), (held + noise).astype(held.dtype)
+    )
+
+
+def test_dither_keeps_the_shape_and_takes_given_steps():
+    x = np.arange(100)
+    assert np.array_equal(ct.dither(x), x)
+    moved = ct.dither(x, 0, step=2)
+    assert (moved.shape, moved.dtype) == ((100,), np.float64)
+    assert 0.9 < np.abs(moved - x).max() <= 1
+    for step, message in (-1, "`step` has -1"), ([1, 1], "shape"), (np.nan, "NaN"):
+        with pytest.raises(ValueError, match=message):
+            ct.dither(x, step=step)
