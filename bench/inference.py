@@ -3,6 +3,7 @@
 import statistics
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -10,6 +11,7 @@ from sklearn.cluster import KMeans
 import centroidal as ct
 
 K, UPDATES, SEEDS = 5, 20, range(3)
+NOISES = {"sigma": {"sigma": 1}, "unknown noise": {}}
 
 
 def seconds(call, repeats=5):
@@ -44,29 +46,33 @@ def fit_and_test(x, options, **test):
     return ct.compare_clusters(x, ct.kmeans(x, K, **options), 0, 1, **test)
 
 
+def short_fit(init, seed):
+    return {"init": init, "max_iter": UPDATES, "rng": seed}
+
+
 def main():
     print(
         "| what, over what | ms | ratio | over seeds | at most |\n" + "|---" * 5 + "|"
     )
     noise = sample(10_000, 50)
-    short = [{"init": "random", "max_iter": UPDATES, "rng": seed} for seed in SEEDS]
-    peer = KMeans(K, init="random", n_init=1, max_iter=UPDATES, tol=0, random_state=0)
-    fits = [ct.kmeans(noise, K, **options) for options in short]
-    for name, given in ("sigma", {"sigma": 1}), ("unknown noise", {}):
+    for init, (name, given) in product(["random", "k-means++"], NOISES.items()):
+        short, name = [short_fit(init, seed) for seed in SEEDS], f"{init}, {name}"
+        peer = KMeans(K, init=init, n_init=1, max_iter=UPDATES, tol=0, random_state=0)
         ours = partial(fit_and_test, noise, condition="path", **given)
         pairs = [
             (partial(ours, options), partial(peer.fit, noise)) for options in short
         ]
         report(f"Fit and path test, {name}, over scikit-learn's fit", 3, pairs)
-        for condition, limit in ("path", 10), ("final", 25):
+        fits = [ct.kmeans(noise, K, **options) for options in short]
+        for condition, limit, count in ("path", 10, 3), ("final", 25, 1):
             pairs = [
                 [
                     partial(test, noise, fit, 0, 1, condition=condition, **given)
                     for test in (ct.compare_features, ct.compare_clusters)
                 ]
-                for fit in fits[: 3 if condition == "path" else 1]
+                for fit in fits[:count]
             ]
-            report(f"50 features, {name}, {condition}, over one test", limit, pairs)
+            report(f"50 features, {condition}, {name}, over one test", limit, pairs)
 
     for apart in 0, 5, 10:
         x = sample(10_000, 50, apart)
@@ -84,8 +90,8 @@ def main():
         )
 
     large = sample(1_000_000, 20)
-    refits = [partial(ct.kmeans, large, K, **options) for options in short]
-    for name, given in ("sigma", {"sigma": 1}), ("unknown noise", {}):
+    refits = [partial(ct.kmeans, large, K, **short_fit("random", s)) for s in SEEDS]
+    for name, given in NOISES.items():
         test = partial(ct.compare_clusters, a=0, b=1, condition="path", **given)
         pairs = [(partial(test, large, refit()), refit) for refit in refits]
         report(f"Path test at 1e6 x 20, {name}, over our fit", 5, pairs)

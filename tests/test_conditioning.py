@@ -193,6 +193,16 @@ def test_every_backend_agrees_with_the_tuned_kernels(backend, rng):
             assert_same(test, KINDS[kind][0](held, make(held), **options), backend.get)
 
 
+@pytest.mark.parametrize("shape", [(1100, 2), (10, 24)])
+def test_pruned_and_compacted_rows_on_every_backend(backend, rng, shape):
+    x, held = backend.pair(rng.normal(size=shape))
+    options = {"condition": "path" if shape[0] > 1000 else "final"}
+    test = column_test(x, ct.kmeans(x, 2, init=[0, 1], max_iter=3), **options)
+    with ct.config(kernels="cpu"):
+        fit = ct.kmeans(held, 2, init=[0, 1], max_iter=3)
+        assert_same(test, column_test(held, fit, **options), backend.get)
+
+
 @pytest.mark.parametrize("kind", ["sigma", "hotelling", "student", "joint"])
 @pytest.mark.parametrize("condition", ["path", "final"])
 def test_pruning_and_saving_memory_change_nothing(

@@ -110,3 +110,9 @@ def test_dither_keeps_the_shape_and_takes_given_steps():
     for step, message in (-1, "`step` has -1"), ([1, 1], "shape"), (np.nan, "NaN"):
         with pytest.raises(ValueError, match=message):
             ct.dither(x, step=step)
+
+
+def test_one_repeat_does_not_make_fine_data_look_rounded(rng):
+    x = rng.normal(size=1000)
+    x[1] = x[0]
+    assert ct.compare_clusters(x, ct.kmeans(x, 2, rng=0), 0, 1, condition="path").exact

@@ -74,7 +74,7 @@ class Inference:
     final_cluster : array of shape (n,)
     cluster_1, cluster_2 : int
     exact : bool
-        False if ties, as in rounded data, make `pval` an upper bound.
+        False if the rounding of the data makes `pval` an upper bound.
     """
 
     pval: float

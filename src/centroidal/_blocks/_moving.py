@@ -120,10 +120,10 @@ class MovingRows:
             return self
         backend = self.backend
         pieces = [self.tracks(part)[:, course : course + 1, ...] for part in self.parts]
-        tracks = backend.xp.concat(pieces)
-        return MovingRows(
-            parts, (1, *self.shape[1:]), lambda _, i: pick(backend, tracks, i)
-        )
+        tracks, shape = backend.xp.concat(pieces), (1, *self.shape[1:])
+        single = MovingRows(parts, shape, lambda _, index: pick(backend, tracks, index))
+        single.paces = self.paces[course : course + 1]
+        return single
 
     def take(self, rows: Sequence[int] | Host) -> Host:
         """Return a few rows as moving centres."""
@@ -139,13 +139,15 @@ class MovingRows:
         """Set the rows of a part, or a `few` of them, against moving centres."""
         base, moving = centers[:, : self.d], self.center_tracks(centers)
         if few is None:
-            return Tracks(self.parts.squares(part, base), self.tracks(part), moving)
+            return Tracks(
+                self.parts.squares(part, base), self.tracks(part), moving, self.paces
+            )
         x = self.backend.take(self.parts.x(part), few)
         if self.is_kept:
             tracks = self.backend.take(self.tracks(part), few)
         else:
             tracks = self._make(x, few + part.rows.start)
-        return Tracks(self.kernels.squares(x, base), tracks, moving)
+        return Tracks(self.kernels.squares(x, base), tracks, moving, self.paces)
 
     def totals(self, labels: Sequence[Array], k: int) -> Host:
         """Sum the flattened tracks by label; a last column counts the rows."""
@@ -165,13 +167,17 @@ class MovingRows:
         return sum(found[1:], start=found[0])
 
     @cached_property
-    def _fastest(self) -> Host:
-        xp = self.backend.xp
-        speeds = (self.tracks(part)[:, :, 1:, :] for part in self.parts)
-        found = [to_host(xp.max(xp.sum(s * s, axis=-1), axis=0)) for s in speeds]
-        return np.asarray(np.sqrt(np.max(found, axis=0)).sum(axis=1))
+    def paces(self) -> Host:
+        """For each course, no row or centre moves by more than this times z."""
+        xp, order = self.backend.xp, self.shape[1]
+        # On an arc, the speed and the bend each add up to twice their norm.
+        sizes = [
+            to_host(xp.max(xp.abs(self.tracks(part)), axis=0)) for part in self.parts
+        ]
+        norms = np.linalg.norm(np.max(sizes, axis=0)[:, 1:], axis=2)
+        return np.asarray((order - 1) * norms.sum(axis=1))
 
     def reach(self, allowed: Sequence[Host]) -> float:
         """Bound how far any row moves, for z in each course's set."""
-        extents = np.array([np.abs(intervals).max(initial=0) for intervals in allowed])
-        return float((self.shape[1] - 1) * np.max(extents * self._fastest))
+        ends = [max(-s[0, 0], s[-1, 1]) if len(s) else 0.0 for s in allowed]
+        return float(np.max(ends * self.paces))

@@ -63,12 +63,10 @@ def sampled_features(
 ) -> tuple[Features, Residuals]:
     """Take the noise from the rows of the two clusters together."""
     backend, xp, members = subject.backend, subject.xp, subject.members(a, b)
-    chosen, n_rows = backend.put(columns), subject.sizes @ members
+    chosen, n_rows = backend.take(values.T, columns).T, subject.sizes @ members
 
     def read(index: Index) -> Array:
-        return xp.astype(
-            xp.take(pick(backend, values, index), chosen, axis=1), xp.float64
-        )
+        return xp.astype(pick(backend, chosen, index), xp.float64, copy=False)
 
     # Measured from one of its own values, a constant column is exactly 0.
     origin = read(

@@ -205,8 +205,8 @@ def compare_features(
     >>> x = np.random.default_rng(0).normal(size=(100, 3))
     >>> x[:50, 0] += 8
     >>> table = ct.compare_features(x, ct.kmeans(x, 2, rng=0), 0, 1)
-    >>> table.adjusted_pvalue < 0.05
-    array([ True, False, False])
+    >>> int(table.pvalue.argmin()), table[0].pvalue < 1e-10
+    (0, True)
     """
     check_same_columns("cov", cov, x)
     request = check_request(x, fit, condition, budget, independent_init)

@@ -49,7 +49,9 @@ def grid_steps(backend: Backend, x: Array) -> Host:
     # Not the very least, which a stray value would decide.
     ranks = backend.put(np.minimum(repeats + (n - 1 - repeats) // 5, n - 2)[None, :])
     steps = xp.take_along_axis(xp.sort(gaps, axis=0, stable=False), ranks, axis=0)
-    return np.where((repeats > 0) & (repeats < n - 1), to_host(steps)[0], 0)
+    # If few values repeat, the grid is much finer than the gaps in this sample.
+    shares = np.minimum(20 * repeats / np.maximum(n - 1 - repeats, 1), 1)
+    return np.where(repeats < n - 1, to_host(steps)[0] * shares, 0)
 
 
 def _close_pairs(xp: Namespace, ordered: Array, count: int, radius: float) -> float:

@@ -208,7 +208,7 @@ class TrackPrimitives:
     def own_squares(self, tracks: Tracks, labels: Array) -> Array:
         """Return each row's (count, terms) squared distance to its centre."""
         centers = self.backend.put(tracks.centers)
-        return self.backend.compiled(_to_own)(tracks._replace(centers=centers), labels)
+        return self.backend.compiled(_to_own)(Tracks(*tracks[:2], centers), labels)
 
     def keep_within(
         self, tracks: Tracks, labels: Array, ceiling: Host, allowed: list[Host]

@@ -69,6 +69,8 @@ class Tracks(NamedTuple):
     """(m, count, 2 or 3, r)."""
     centers: Host
     """(k, count, 2 or 3, r)."""
+    paces: Host | None = None
+    """(count,): no point moves by more than this times z. It affects speed alone."""
 
 
 NO_TIE, TIE, TIE_BELOW = 0, 1, 2

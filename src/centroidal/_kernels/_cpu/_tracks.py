@@ -6,10 +6,11 @@ from ..._arrays import Array, Host
 from .._polynomials import arc_terms
 from .._portable import PortableKernels
 from .._types import TIE, TIE_BELOW, Tracks
+from . import _simd as simd
 from ._compile import inline, kernel
 from ._roots import SCRATCH, Quartic, may_dip, sign_changes, value
-from ._simd import unsigned
-from ._tiles import row_distance
+from ._simd import LANES, unsigned
+from ._tiles import Lanes, padded, row_distance
 
 _arc_terms = inline(arc_terms)
 
@@ -40,20 +41,31 @@ def _totals(values: Host, labels: Host, out: Host) -> None:
 
 
 @inline
+def _products(rows: Host, centers: Host, i: int, j: int, f: int, axis: int) -> Quartic:
+    """Return one coordinate's share of the dot products in `arc_terms`."""
+    r, last = unsigned(axis), unsigned(rows.shape[2] - 1)
+    h = rows[i, f, 0, r] - centers[j, f, 0, r]
+    p = rows[i, f, 1, r] - centers[j, f, 1, r]
+    q = rows[i, f, last, r] - centers[j, f, last, r]
+    return h * p, p * p, h * q, p * q, q * q
+
+
+@inline
 def _expand(
     squares: Host, rows: Host, centers: Host, row: int, center: int, course: int
 ) -> Quartic:
     i, j, f = unsigned(row), unsigned(center), unsigned(course)
-    hp = pp = hq = pq = qq = 0.0
-    curved = rows.shape[2] == 3
-    for axis in range(rows.shape[3]):
-        h = rows[i, f, 0, axis] - centers[j, f, 0, axis]
-        p = rows[i, f, 1, axis] - centers[j, f, 1, axis]
-        hp, pp = hp + h * p, pp + p * p
-        if curved:
-            q = rows[i, f, 2, axis] - centers[j, f, 2, axis]
-            hq, pq, qq = hq + h * q, pq + p * q, qq + q * q
-    if curved:
+    hp, pp, hq, pq, qq = _products(rows, centers, i, j, f, 0)
+    for axis in range(1, rows.shape[3]):
+        more = _products(rows, centers, i, j, f, axis)
+        hp, pp, hq, pq, qq = (
+            hp + more[0],
+            pp + more[1],
+            hq + more[2],
+            pq + more[3],
+            qq + more[4],
+        )
+    if rows.shape[2] == 3:
         return _arc_terms(squares[i, j], hp, pp, hq, pq, qq)
     return squares[i, j], 2 * hp, pp, 0.0, 0.0
 
@@ -68,6 +80,18 @@ def _is_safe(terms: Quartic, reach: float) -> bool:
     """Tell cheaply that a polynomial is not negative within `reach` of 0."""
     sizes = 0.0, abs(terms[1]), abs(terms[2]), abs(terms[3]), abs(terms[4])
     return terms[0] >= value(sizes, reach)
+
+
+@inline
+def _nearest(squares: Host, row: int) -> tuple[int, float]:
+    """Return a row's nearest centre, and how far all points may move as it stays."""
+    label, first, second = 0, squares[unsigned(row), 0], np.inf
+    for center in range(1, squares.shape[1]):
+        square = squares[unsigned(row), unsigned(center)]
+        label = center if square < first else label
+        first, second = min(first, square), min(second, max(first, square))
+    # The row and two centres move, which changes two distances.
+    return label, (np.sqrt(second) * (1 - 2.0**-30) - np.sqrt(first)) / 4
 
 
 @inline
@@ -112,6 +136,7 @@ def _confine(
     squares: Host,
     rows: Host,
     centers: Host,
+    paces: Host,
     labels: Host,
     resolution: float,
     sets: Host,
@@ -121,8 +146,13 @@ def _confine(
 ) -> bool:
     """Narrow the padded `sets` in place; return False if one runs out of room."""
     for row in range(len(squares)):
-        label = labels[row]
+        label, (nearest, leeway) = labels[row], _nearest(squares, row)
         for course in range(len(sets)):
+            reach = max(
+                -sets[course, 0, 0], sets[course, max(counts[course] - 1, 0), 1]
+            )
+            if nearest == label and leeway > paces[course] * reach + max(resolution, 0):
+                continue
             own = _expand(squares, rows, centers, row, label, course)
             for center in range(len(centers)):
                 count = counts[course]
@@ -131,12 +161,13 @@ def _confine(
                 terms = _minus(
                     _expand(squares, rows, centers, row, center, course), own
                 )
-                if terms[0] <= 2 * resolution * np.sqrt(squares[row, center]):
+                if resolution >= 0 and terms[0] <= 2 * resolution * np.sqrt(
+                    squares[row, center]
+                ):
                     if terms[1] != 0 or terms[2] < 0:
                         tie = TIE_BELOW if terms[1] > 0 else TIE
                         ties[course] = max(ties[course], tie)
                     continue
-                reach = max(-sets[course, 0, 0], sets[course, count - 1, 1])
                 if not _is_safe(terms, reach):
                     if count + 3 > sets.shape[1]:
                         return False
@@ -149,6 +180,7 @@ def _locate(
     squares: Host,
     rows: Host,
     centers: Host,
+    paces: Host,
     z: float,
     low: float,
     high: float,
@@ -156,6 +188,9 @@ def _locate(
     scratch: Host,
 ) -> tuple[float, float]:
     for row in range(len(squares)):
+        labels[row], leeway = _nearest(squares, row)
+        if leeway > paces[0] * max(-low, high):
+            continue
         own, label = _expand(squares, rows, centers, row, 0, 0), 0
         for center in range(1, len(centers)):
             other = _expand(squares, rows, centers, row, center, 0)
@@ -174,36 +209,41 @@ def _locate(
     return low, high
 
 
+@inline
+def _values(terms: Quartic, points: Lanes) -> Lanes:
+    total = simd.full(terms[4], LANES)
+    for term in terms[3], terms[2], terms[1], terms[0]:
+        total = simd.multiply_add(total, points, simd.full(term, LANES))
+    return total
+
+
 @kernel
 def _potentials(
-    squares: Host,
-    rows: Host,
-    centers: Host,
-    winners: Host,
-    points: Host,
-    scratch: Host,
-    out: Host,
+    squares: Host, rows: Host, centers: Host, winners: Host, points: Host, out: Host
 ) -> None:
+    """Add to `out`, whose rows and `points` are padded to whole vectors."""
     trials = (len(centers) - 1) // len(winners)
-    for row in range(len(squares)):
-        terms = _expand(squares, rows, centers, row, 0, 0)
-        for point in range(len(points)):
-            scratch[0, point] = value(terms, points[point])
-            out[0, point] += scratch[0, point]
-        for index in range(len(winners)):
-            nearest = scratch[index % 2]
-            for trial in range(trials):
-                center = 1 + index * trials + trial
-                terms = _expand(squares, rows, centers, row, center, 0)
-                kept = scratch[1 - index % 2 if trial == winners[index] else 2]
-                total = out[center]
-                for point in range(len(points)):
-                    kept[point] = min(nearest[point], value(terms, points[point]))
-                    total[point] += kept[point]
+    for first in range(0, len(points), LANES):
+        lanes = simd.load(points, first, LANES)
+        for row in range(len(squares)):
+            nearest = _values(_expand(squares, rows, centers, row, 0, 0), lanes)
+            simd.store(out, first, simd.load(out, first, LANES) + nearest)
+            for index in range(len(winners)):
+                before = nearest
+                for trial in range(trials):
+                    center = 1 + index * trials + trial
+                    terms = _expand(squares, rows, centers, row, center, 0)
+                    tried = simd.minimum(before, _values(terms, lanes))
+                    at = center * len(points) + first
+                    simd.store(out, at, simd.load(out, at, LANES) + tried)
+                    if trial == winners[index]:
+                        nearest = tried
 
 
-def _arrays(tracks: Tracks) -> tuple[Host, Host, Host]:
-    return tracks.squares, frozen(tracks.rows), frozen(tracks.centers)
+def _arrays(tracks: Tracks) -> tuple[Host, Host, Host, Host]:
+    squares, rows, centers, paces = tracks
+    paces = np.full(rows.shape[1], np.inf) if paces is None else paces
+    return squares, frozen(rows), frozen(centers), paces
 
 
 class CpuTracks(PortableKernels):
@@ -226,7 +266,7 @@ class CpuTracks(PortableKernels):
         resolution: float | None,
         allowed: list[Host],
     ) -> tuple[list[Host], Host]:
-        blur = np.nan if resolution is None else resolution
+        blur = -1.0 if resolution is None else resolution
         ties, finished = np.zeros(len(allowed), np.int64), False
         while not finished:
             counts = np.array([len(intervals) for intervals in allowed])
@@ -247,6 +287,7 @@ class CpuTracks(PortableKernels):
         return labels, _locate(*_arrays(tracks), z, *window, labels, np.empty(SCRATCH))
 
     def potentials(self, tracks: Tracks, winners: Host, points: Host) -> Host:
-        out = np.zeros((len(tracks.centers), len(points)))
-        _potentials(*_arrays(tracks), winners, points, np.empty((3, len(points))), out)
-        return out
+        lanes = np.resize(points, padded(len(points), LANES))
+        out = np.zeros((len(tracks.centers), len(lanes)))
+        _potentials(*_arrays(tracks)[:3], winners, lanes, out)
+        return out[:, : len(points)]
