@@ -85,7 +85,7 @@ def dependent_rows(rng):
 
 
 def least_adjusted(x, fit, **options):
-    """Return a result whose p-value is below 5% if Holm's procedure rejects any pair."""
+    """Return a result that has the least adjusted p-value of all pairs."""
     table = ct.compare_pairs(x, fit, **options)
     return replace(table[0], pvalue=table.adjusted_pvalue.min())
 
@@ -249,6 +249,7 @@ DEFAULT = {
     "Feature, correlated noise beside real clusters": beside_real_clusters(
         60, 3, 4, MIXING
     ),
+    "Feature, noise beside distant clusters": beside_real_clusters(60, 3, 1000),
     "Feature, walk cut short": null(noise(100), test=feature, budget=0.002),
     "`values`, after PCA of noise": genes(0),
     "`values`, after PCA of real clusters": genes(3),

@@ -84,7 +84,7 @@ def _comparisons(
 def _suspects(
     backend: Backend, terms: Array, pending: Array, maps: Array, most: Array
 ) -> tuple[Array, Array, Array]:
-    """Find the `pending` polynomials that may dip; split them into a batch and the rest."""
+    """Find the `pending` polynomials that may dip: a batch, and the rest."""
     xp = backend.xp
     least = xp.min(xp.permute_dims(terms, (1, 0, 2)) @ maps, axis=2).T
     pending = pending & (least < 0)
@@ -208,7 +208,7 @@ class TrackPrimitives:
     def own_squares(self, tracks: Tracks, labels: Array) -> Array:
         """Return each row's (count, terms) squared distance to its centre."""
         centers = self.backend.put(tracks.centers)
-        return self.backend.compiled(_to_own)(tracks._replace(centers=centers), labels)
+        return self.backend.compiled(_to_own)(Tracks(*tracks[:2], centers), labels)
 
     def keep_within(
         self, tracks: Tracks, labels: Array, ceiling: Host, allowed: list[Host]
