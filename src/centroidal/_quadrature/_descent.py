@@ -8,6 +8,7 @@ from ._discrepancy import Kernel, best_weights
 from ._embedding import Embedding
 
 _STEPS = 60
+_ODDS = 4
 
 
 def _sums(
@@ -42,18 +43,33 @@ def discrepancy(
     return value, embedding.pull_back(z, 2 * w[:, None] * (attraction - repulsion))
 
 
+def _limits(values: Host, nodes: Host) -> Host:
+    """Return the (2, k, d) lowest and highest entries to which the nodes may move.
+
+    An entry may change the odds of its rank in its column by a factor of `_ODDS`.
+    Otherwise the nodes of skewed columns pile up at the end of their range.
+    """
+    limits, m = np.empty((2, *nodes.shape)), len(values)
+    for column, entries in enumerate(nodes.T):
+        ordered = np.sort(values[:, column])
+        for side, odds in enumerate([1 / _ODDS, _ODDS]):
+            below = ordered.searchsorted(entries, "right" if side else "left") + 0.5
+            ranks = odds * below / (odds * below + m + 1 - below)
+            limits[side, :, column] = ordered[(ranks * m).astype(np.int64)]
+    return np.stack([np.minimum(limits[0], nodes), np.maximum(limits[1], nodes)])
+
+
 def descend(
     kernel: Kernel, embedding: Embedding, values: Host, nodes: Host, masses: Host
 ) -> Host:
-    """Move `nodes` to fit the rows `values`, within the box that holds both."""
+    """Move `nodes` to fit the rows `values`, within the range of both."""
     from scipy.optimize import Bounds, minimize
 
     host, columns = backend_of(values), embedding.columns
-    both = np.concatenate([values, nodes])
-    box = np.stack([both.min(axis=0), both.max(axis=0)])
+    box = _limits(values, nodes)
     sample = embedding(host, values.astype(np.float64))
     start = embedding.standardize(host, nodes.astype(np.float64))
-    limits = np.tile(embedding.standardize(host, box.astype(np.float64)), len(nodes))
+    limits = [embedding.standardize(host, side).ravel() for side in box]
     first, gradient = discrepancy(kernel, embedding, sample, start, masses)
     # The first step of L-BFGS-B is the gradient itself.
     scale = 0.1 / max(np.abs(gradient).max(), 1e-100)
