@@ -1,0 +1,170 @@
+"""A scikit-learn estimator on `centroidal.kmeans`. It needs the extra ``sklearn``."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.metrics import euclidean_distances
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._arrays import Host, as_array, as_weights
+from ._blocks import Assignment, Job, Rows
+from ._checks import check_choice, check_integer
+from ._clustering import kmeans
+
+__all__ = ["KMeans"]
+
+
+class KMeans(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+):
+    """Exact k-means, in the place of ``sklearn.cluster.KMeans``.
+
+    A fitted estimator can be passed to the selective tests as their `fit`.
+
+    Parameters
+    ----------
+    n_clusters : int
+        At most the number of distinct rows.
+    init : {"k-means++", "random"}, array of shape (n_clusters, d) or callable
+        A callable takes ``(X, n_clusters, random_state)`` and returns centres.
+    n_init : int or "auto"
+        The number of starts. ``"auto"`` is 10 for ``"random"`` or a callable, and
+        else 1. Given centres are tried once.
+    max_iter : int
+        The most updates of the centres in one run.
+    tol : float
+        Stop when no more than this share of the total weight changes label.
+        scikit-learn's is a limit on how far the centres move.
+    random_state : int, RandomState or Generator, optional
+        An integer gives the fit of ``centroidal.kmeans(..., rng=random_state)``.
+    verbose, copy_x, algorithm
+        Accepted, and without effect.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, d)
+    labels_ : array of shape (n,)
+    inertia_ : float
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : array of shape (d,)
+        Only if the data had names that are all strings.
+    result_ : KMeansResult
+        The fit as `centroidal.kmeans` returns it.
+
+    Examples
+    --------
+    >>> from centroidal.sklearn import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[0, 0], [0, 2], [9, 0], [9, 2]])
+    >>> model.inertia_, model.score([[0, 4]])
+    (4.0, -9.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 0.0,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _read(self, X: Any, *, reset: bool = False) -> Host:
+        if not reset:
+            check_is_fitted(self, "cluster_centers_")
+        if isinstance(X, np.ma.MaskedArray):
+            as_array("X", X)  # scikit-learn would drop the mask.
+        # The engine checks the values as it reads them.
+        options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
+        return np.asarray(validate_data(self, X, reset=reset, **options))
+
+    def _starts(self, x: Host, k: int) -> list[dict[str, Any]]:
+        """Return the `init`, `n_init` and `rng` of each call of `kmeans`."""
+        init, seed = self.init, self.random_state
+        if isinstance(self.n_init, str):
+            check_choice("n_init", self.n_init, ["auto"])
+            is_random = callable(init) or (isinstance(init, str) and init == "random")
+            count = 10 if is_random else 1
+        else:
+            count = check_integer("n_init", self.n_init, low=1)
+        if callable(init):
+            state = check_random_state(seed)
+            return [{"init": init(x, k, random_state=state)} for _ in range(count)]
+        if not isinstance(init, str):
+            return [{"init": init}]
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31, size=4)
+        return [{"init": init, "n_init": count, "rng": seed}]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of `X`; `y` is ignored."""
+        x = self._read(X, reset=True)
+        k = check_integer("n_clusters", self.n_clusters, low=1)
+        check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
+        if k > len(x):
+            raise ValueError(f"n_samples={len(x)} should be >= n_clusters={k}.")
+        weights = _row_weights(sample_weight, x)
+        fits = (
+            kmeans(x, k, weights=weights, max_iter=self.max_iter, tol=self.tol, **start)
+            for start in self._starts(x, k)
+        )
+        self.result_ = fit = min(fits, key=lambda fit: fit.inertia)
+        self.cluster_centers_, self.labels_ = fit.centers, fit.labels
+        self.inertia_, self.n_iter_ = fit.inertia, fit.n_iter
+        self._n_features_out = k
+        return self
+
+    def predict(self, X: Any) -> Host:
+        """Label each row with its nearest centre; ties go to the lower index."""
+        x, centers = self._read(X), np.asarray(self.cluster_centers_)
+        rows = Rows(x, job=Job(len(centers), 1), centers=centers)
+        return np.asarray(rows.nearest(centers))
+
+    def transform(self, X: Any) -> Host:
+        """Return each row's distance to each centre."""
+        x, centers = self._read(X), self.cluster_centers_
+        # Products of rows that lie far from the origin would lose their digits.
+        origin = centers.mean(axis=0).astype(x.dtype)
+        shifted = (centers - origin).astype(x.dtype)
+        return np.asarray(euclidean_distances(x - origin, shifted))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of `X` about the fitted centres."""
+        x, centers = self._read(X), np.asarray(self.cluster_centers_)
+        rows = Rows(x, _row_weights(sample_weight, x), job=Job(len(centers), 2))
+        assignment = Assignment(rows)
+        assignment.step(centers)
+        return -assignment.inertia()
+
+
+def _row_weights(weights: Any, x: Host) -> Any:
+    """Read `sample_weight`, which may be one number for all rows."""
+    if weights is not None and as_array("sample_weight", weights).ndim == 0:
+        weights = np.full(len(x), weights)
+    return as_weights(weights, x)
