@@ -67,9 +67,12 @@ def _comparisons(
 ) -> tuple[Array, Array]:
     """Return (m k, count, terms) polynomials, with ties zeroed, and the worst ties."""
     xp = backend.xp
-    terms = (
-        _to_centers(backend, tracks) - _to_own(backend, tracks, labels)[:, None, ...]
-    )
+    own = _to_own(backend, tracks, labels)[:, None, ...]
+    terms = _to_centers(backend, tracks) - own
+    # A compiler may round the two sides differently, even where they are the same.
+    clusters = xp.arange(terms.shape[1], dtype=labels.dtype, device=backend.device)
+    is_own = (labels[:, None] == clusters)[..., None, None]
+    terms = xp.where(is_own | (xp.abs(terms) <= 2.0**-50 * xp.abs(own)), 0.0, terms)
     ties = xp.full_like(terms[..., 0], NO_TIE)
     if resolution is not None:
         level = terms[..., 0] <= 2 * resolution * xp.sqrt(tracks.squares)[..., None]
