@@ -61,15 +61,14 @@ def accuracy(args):
             for d in COLUMNS
         ]
     )
-    if args.save:
-        np.save(args.save, found)
     report_accuracy(found, args.plot)
+    schools_accuracy(args.seed)
+
+
+def schools_accuracy(seed):
     sizes = (15, 31, 62, 125, 250)
     schools = np.array(
-        [
-            gains(eight_schools(name).reshape(-1, 10), sizes, args.seed)
-            for name in SCHOOLS
-        ]
+        [gains(eight_schools(name).reshape(-1, 10), sizes, seed) for name in SCHOOLS]
     )
     means = geometric_mean(schools, (0, 3))
     lines = [(m, *row) for m, row in zip(METHODS, means / means[-1], strict=False)]
@@ -243,6 +242,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1, help="of samples and integrands")
     parser.add_argument("--runs", type=int, default=25, help="of each coverage case")
     parser.add_argument("--plot", type=Path, help="where to save error against K")
-    parser.add_argument("--save", type=Path, help="where to save all gains, as .npy")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

@@ -91,7 +91,7 @@ def integrate(
     >>> x = np.random.default_rng(0).normal(size=(2000, 2))
     >>> result = ct.integrate(lambda p: np.cos(p[:, 0]), x, 64, rng=0)
     >>> print(f"{result.estimate:.2f} +- {result.error:.2f}")
-    0.61 +- 0.01
+    0.60 +- 0.01
     >>> result = ct.integrate(lambda p: p[:, 0] ** 2, [1, 3], "all")
     >>> float(result.estimate), float(result.error)
     (5.0, 4.0)

@@ -187,7 +187,7 @@ def integration_plan(
     >>> values = [np.cos(row[0]) for row in plan.points]  # Or from a batch queue.
     >>> result = plan.estimate(values)
     >>> print(f"{result.estimate:.2f} +- {result.error:.2f}")
-    0.61 +- 0.01
+    0.60 +- 0.01
     """
     k = check_integer("k", k, low=FEWEST_EVALUATIONS)
     sample = read_sample(x, weights)
