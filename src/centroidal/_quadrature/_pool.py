@@ -1,4 +1,4 @@
-"""The pool: some dozens of rows for each node, on the host, from which nodes are designed.
+"""The pool: dozens of rows for each node, on the host, from which nodes are designed.
 
 Every choice is made on it, so its cost does not grow with the sample, and it comes out
 the same on every backend. Only weights and labels need passes over all of the rows.
