@@ -7,9 +7,10 @@ import array_api_compat as compat
 import numpy as np
 import pytest
 from integrals import chain
-from scipy.stats import chi2, norm
+from scipy.stats import chi2, multivariate_normal, norm
 
 import centroidal as ct
+from centroidal._quadrature._autocorrelation import student_factor
 
 
 def outer(points):
@@ -39,7 +40,10 @@ def test_importance_weights_skip_rows_of_weight_zero(backend, rng):
     )
     values, w = np.sqrt(held[w > 0]).astype(float), w[w > 0] / w.sum(dtype=float)
     mean, m = w @ values, len(w)
-    error = np.sqrt(m / (m - 1) * np.sum(w**2 * (values - mean) ** 2))
+    left_out = (mean - w * values) / (1 - w)
+    shares = (w / (1 - w)) ** 2 / np.sum((w / (1 - w)) ** 2)
+    widening = student_factor(2 / (shares @ shares) + 1) / student_factor(2 * m + 1)
+    error = np.sqrt((m - 1) / m * np.sum((left_out - mean) ** 2) * widening)
     assert backend.get(result.estimate) == pytest.approx(mean, rel=backend.rtol)
     assert backend.get(result.error) == pytest.approx(error, rel=backend.rtol)
     assert result.n_evaluations == m
@@ -64,9 +68,10 @@ def test_the_error_survives_extreme_values(rng, scale, offset):
     assert result.error == pytest.approx(error, rel=1e-6, abs=0)
 
 
-def test_a_constant_has_no_error_and_one_row_an_unknown_one():
+def test_a_constant_may_hide_an_event_and_one_row_has_an_unknown_error():
     constant = ct.integrate(lambda p: np.full(len(p), 0.1), range(5000), "all")
-    assert (constant.estimate, constant.error) == (0.1, 0)
+    assert constant.estimate == 0.1
+    assert constant.error == pytest.approx(0.1 * 1.5 / 5000, rel=1e-3)
     assert ct.integrate(lambda p: p[:, 0], [3], "all").error == np.inf
 
 
@@ -235,8 +240,69 @@ def test_a_budget_survives_extreme_values(rng, scale, offset):
 def test_equal_values_do_not_claim_certainty(rng):
     plan = ct.integration_plan(rng.normal(size=500), 30, rng=0)
     result = plan.estimate(np.tile([0, -4.0], (30, 1)))
-    assert (result.estimate.tolist(), result.error.tolist()) == ([0, -4], [np.inf, 0.2])
-    assert plan.estimate(np.zeros(30, bool)).error == 0.05
+    unit = plan.estimate(np.zeros(30, bool)).error
+    assert 1.5 / 30 < unit < 2.5 / 30  # The strata are not equal.
+    assert result.estimate.tolist() == [0, -4]
+    assert result.error.tolist() == pytest.approx([np.inf, 4 * unit])
+
+
+@pytest.mark.parametrize(("k", "count"), [(200, 200), ("all", 2000)])
+def test_an_event_that_no_row_shows(rng, k, count):
+    x = np.repeat(rng.normal(size=200), 10)
+    result = ct.integrate(lambda p: p[:, 0] > 9, x, k, rng=0)
+    assert (result.estimate, result.rule_error) == (0, 0)
+    assert result.error == pytest.approx(1.5 / count, rel=1e-3)
+
+
+def test_an_indicator_that_light_strata_show_and_heavy_ones_hide(rng):
+    def f(points):
+        return np.abs(np.log(points[:, 0])) > 1.96
+
+    samples = (rng.lognormal(size=(4000, 3)) for _ in range(100))
+    results = [ct.integrate(f, x, 64, rng=rng) for x in samples]
+    assert sum(abs(r.estimate - 0.05) <= 2 * r.error for r in results) >= 90
+
+
+def test_the_error_allows_for_a_few_heavy_weights(rng):
+    def covers(x):
+        result = ct.integrate(
+            lambda p: p[:, 0], x, "all", weights=rng.lognormal(0, 4, len(x))
+        )
+        return abs(result.estimate) <= 2 * result.error
+
+    assert sum(map(covers, rng.normal(size=(300, 2000)))) >= 0.92 * 300
+    one_row = ct.integrate(lambda p: p, [1, 2, 3], "all", weights=[1e20, 1, 1])
+    assert one_row.error == np.inf
+
+
+def test_the_error_allows_for_the_rounding_of_the_result(backend, rng):
+    x, held = backend.pair(rng.normal(size=(2000, 1)))
+    result = ct.integrate(
+        lambda p: 1e6 + 0.03 + 0.01 * backend.get(p)[:, 0].astype(float), x, "all"
+    )
+    miss = float(backend.get(result.estimate)) - (
+        1e6 + 0.03 + 0.01 * held.mean(dtype=float)
+    )
+    assert abs(miss) < backend.get(result.error)
+
+
+def test_a_density_from_scipy_on_a_chunk_of_one_row(rng):
+    x, density = rng.normal(size=(33, 2)), multivariate_normal(np.zeros(2)).pdf
+    assert ct.integrate(density, x, "all").estimate == pytest.approx(density(x).mean())
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        (2**60 + np.arange(5), "integers as large"),
+        ([[1, 0], [1, 1e-170]] * 9, "underflow"),
+    ],
+    ids=["integers", "tiny"],
+)
+def test_rows_that_cannot_be_told_apart_are_refused(x, cause):
+    for call in ct.quadrature, ct.integration_plan:
+        with pytest.raises(ValueError, match=cause):
+            call(x, 3, rng=0)
 
 
 @pytest.mark.parametrize("k", [10, "all"])

@@ -242,6 +242,7 @@ def test_gpu_script_dry_run():
 
 def test_docstrings_and_docs():
     modules = [info.name for info in pkgutil.walk_packages(ct.__path__, "centroidal.")]
+    modules = [name for name in modules if "._cuda" not in name]  # They need CuPy.
     results = [doctest.testmod(importlib.import_module(name)) for name in modules]
     parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
     for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):

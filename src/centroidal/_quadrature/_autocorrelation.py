@@ -16,6 +16,12 @@ _MERGED = 4
 _FEWEST_BATCHES, _MANY_BATCHES = 8, 128
 
 
+def student_factor(freedom: Host | float) -> Host:
+    """Return the square of Student's quantile over a normal 2, by Fisher's series."""
+    freedom = np.maximum(freedom, 2)
+    return np.asarray((1 + 1.25 / freedom + 1.53 / freedom**2) ** 2)
+
+
 def widening(squares: Host, divisor: Host | int = 1) -> Host:
     """Return the factor on a variance that is estimated as the sum of (m, q) `squares`.
 
@@ -25,10 +31,7 @@ def widening(squares: Host, divisor: Host | int = 1) -> Host:
     """
     shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
     terms = 1 / np.maximum(np.sum(shares**2, axis=0), 1 / len(shares))
-    freedom = np.maximum((2 * terms + 1) / divisor, 2)
-    # Fisher's series for the quantile of Student's t that matches a normal 2.
-    factor: Host = (1 + 1.25 / freedom + 1.53 / freedom**2) ** 2
-    return factor
+    return student_factor((2 * terms + 1) / divisor)
 
 
 def _initial_sequence(sums: Host) -> Host:

@@ -10,7 +10,7 @@ from .._blocks import Rows
 from .._blocks._mapped import weights_of
 from ._autocorrelation import MOST_BATCHES, Order, inflation
 from ._moments import RunningMean
-from ._result import IntegrationResult, export_result
+from ._result import IntegrationResult, error_of_equal_values, export_result
 
 _FIRST_CHUNK = 32
 """Few rows, since the size of a value of `f` is not known yet."""
@@ -27,6 +27,13 @@ def _points(rows: Rows, chunk: slice) -> tuple[Array, Array, Array]:
         if rows.weights is None or xp.all(keep := weights > 0):
             return points, weights, numbers
         return points[keep], weights[keep], numbers[keep]
+
+
+def _total_weight(rows: Rows) -> float:
+    if rows.weights is None:
+        return rows.n
+    with rows.backend.scope():
+        return sum(float(rows.backend.xp.sum(weights_of(rows, s))) for s in rows.slices)
 
 
 class _BatchSums:
@@ -60,13 +67,17 @@ class _BatchSums:
 
 
 def mean_over_rows(
-    rows: Rows, values_at: Callable[[Array, Array], Array], order: Order, overhead: int
+    rows: Rows,
+    values_at: Callable[[Array, Array], Array],
+    order: Order,
+    overhead: int,
+    n_distinct: float = math.inf,
 ) -> IntegrationResult:
     """Average ``values_at(points, their row numbers)`` over rows of positive weight.
 
     A row takes `overhead` entries of memory beyond itself and its value.
     """
-    running, batches = RunningMean(rows.backend.xp), None
+    running, batches = RunningMean(rows.backend.xp, _total_weight(rows)), None
     start, size, shape = 0, _FIRST_CHUNK, None
     while start < rows.n:
         chunk = slice(start, min(start + size, rows.n))
@@ -93,5 +104,8 @@ def mean_over_rows(
     if batches is not None and running.count > 1:
         ratio = inflation(batches.centered(), error.ravel(), order)
         error = error * np.sqrt(ratio).reshape(error.shape)
+    count = min(running.effective_count, n_distinct)
+    bound = error_of_equal_values(estimate, values.dtype == rows.backend.xp.bool, count)
+    error = np.where(error == 0, bound, error)
     no_error = np.zeros_like(error)
     return export_result(rows.source, estimate, error, no_error, running.count)

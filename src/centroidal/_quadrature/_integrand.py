@@ -62,6 +62,8 @@ def check_finite_values(
 
 def _on_rows(backend: Backend, f: Integrand, points: Array) -> Array:
     values, m = as_values(backend, f(points)), points.shape[0]
+    if m == 1 and values.ndim == 0:  # SciPy's densities drop the axis of one row.
+        values = values[None]
     if tuple(values.shape[:1]) != (m,):
         raise ValueError(
             f"`f` returned shape {tuple(values.shape)} for points of shape "

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from .._arrays import Array
-from .._blocks import Job, Rows
+from .._blocks import Job
 from .._checks import check_integer, check_rng
 from ._autocorrelation import Order
 from ._every_row import mean_over_rows
@@ -16,7 +16,7 @@ from ._sample import Sample, name_row, read_sample
 def _on_every_row(
     evaluate: Evaluator, sample: Sample, order: Order
 ) -> IntegrationResult:
-    rows = Rows(sample.x, sample.weights, job=Job(1, 0))
+    rows = sample.rows(Job(1, 0))
 
     def values_at(points: Array, numbers: Array) -> Array:
         def name(index: int) -> str:
@@ -55,7 +55,8 @@ def integrate(
         Independent draws, or a Markov chain's in the order in which they were drawn.
     k : int or "all"
         The most rows at which `f` is evaluated; at least 2. The error is reliable
-        from about 64 on.
+        from about 64 on, if the part of the sample that matters to `f` holds more than
+        ``3 / k`` of the weight.
     weights : array of shape (n,) or (chain, draw), optional
         Importance weights, which need not sum to 1. Rows of weight 0 are skipped.
     vectorized : bool
@@ -80,9 +81,10 @@ def integrate(
 
     Notes
     -----
-    If `f` has one value c at all the rows that a budget allows, it may still differ on
-    a share of about 3 / k of the others. The error is then ``1.5 / k`` for booleans,
-    infinite for any other c = 0, and ``1.5 * abs(c) / k`` otherwise.
+    If `f` has one value c at all k rows at which it is evaluated, it may still differ
+    with probability about 3 / k. The error is then ``1.5 / k`` for booleans,
+    infinite for any other c = 0, and ``1.5 * abs(c) / k`` otherwise. Uneven weights or
+    clusters make the effective k smaller.
 
     Examples
     --------

@@ -36,6 +36,11 @@ def exact(rows: Rows, indices: Host) -> Nodes:
     """Make a node of each of the sample's distinct rows, which `indices` lists."""
     values, assignment = rows.take(indices), Assignment(rows)
     assignment.step(values)
+    if len(assignment.empty_clusters()):
+        raise ValueError(
+            "Some rows of `x` differ by so little that the squares of their distances "
+            "underflow. Rescale the columns whose values are tiny."
+        )
     labels = rows.join_labels(assignment.labels())
     return Nodes(values, assignment.sizes(), labels, indices)
 

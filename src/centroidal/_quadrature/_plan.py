@@ -14,15 +14,13 @@ from ._every_row import mean_over_rows
 from ._integrand import as_values, check_finite_values
 from ._methods import exact, stratify
 from ._pool import KERNEL_PASS, Pool, few_distinct_rows
-from ._result import IntegrationResult, export_result
+from ._result import IntegrationResult, error_of_equal_values, export_result
 from ._sample import Sample, name_row, read_sample
 from ._serial import serial_blas
 from ._surrogate import Surrogate
 
 FEWEST_EVALUATIONS = 2
 _CHUNK_ENTRIES = 2**19
-_UNSEEN_HITS = 1.5
-"""An event that k draws all miss has probability below 3 / k, at 95% confidence."""
 
 
 class _EveryRow(NamedTuple):
@@ -43,7 +41,7 @@ class _EveryRow(NamedTuple):
         # The rows' own values are not needed.
         blank = xp.zeros_like(self.labels, dtype=xp.float32)[:, None]
         rows = Rows(blank, self.weights, job=Job(1, 0))
-        result = mean_over_rows(rows, values_at, self.order, 0)
+        result = mean_over_rows(rows, values_at, self.order, 0, points.shape[0])
         return replace(result, n_evaluations=points.shape[0])
 
 
@@ -55,12 +53,8 @@ def _from_surrogate(surrogate: Surrogate, values: Host) -> tuple[Host, Host, Hos
         error, rule_error = np.hypot(real[1:], imaginary[1:])
     else:
         estimate, error, rule_error = _of_reals(surrogate, values)
-    # Equal values say nothing of their spread, and may be an indicator's.
-    step = np.where(values[0] == 0, np.inf, np.abs(estimate))
-    if values.dtype.kind == "b":
-        step = np.ones_like(step)
-    equal = np.all(values == values[0], axis=0)
-    bound = step * _UNSEEN_HITS / len(values)
+    equal, count = np.all(values == values[0], axis=0), surrogate.effective_count
+    bound = error_of_equal_values(estimate, values.dtype.kind == "b", count)
     return estimate, np.where(equal, bound, error), np.where(equal, bound, rule_error)
 
 
@@ -136,7 +130,7 @@ def make_plan(
     sample: Sample, k: int, order: Order, rng: np.random.Generator
 ) -> IntegrationPlan:
     job = Job(min(k, sample.x.shape[0]), KERNEL_PASS + 1)
-    rows = Rows(sample.x, sample.weights, job=job)
+    rows = sample.rows(job)
     estimator: Surrogate | _EveryRow
     if (indices := few_distinct_rows(rows, k)) is not None:
         weights = sample.weights

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._arrays import Array, Host
 from .._kernels import backend_of
+
+_UNSEEN_HITS = 1.5
+"""An event that k draws all miss has probability below 3 / k, at 95% confidence."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +33,22 @@ class IntegrationResult:
     n_evaluations: int
 
 
+def error_of_equal_values(value: Host, is_boolean: bool, count: float) -> Host:
+    """Bound what `count` equal values may have missed, as an indicator's would."""
+    step = 1.0 if is_boolean else np.where(value == 0, np.inf, np.abs(value))
+    return np.asarray(step * _UNSEEN_HITS / count)
+
+
 def export_result(
     like: Array, estimate: Host, error: Host, rule_error: Host, n_evaluations: int
 ) -> IntegrationResult:
     """Copy a result to the device of `like`, in the caller's widest precision."""
     backend = backend_of(like)
     xp, (real, _) = backend.xp, backend.result_dtypes()
+    if real == xp.float32:
+        rounding = np.abs(estimate) * 2.0**-24
+        error = np.hypot(error, rounding)
+        rule_error = np.where(rule_error > 0, np.hypot(rule_error, rounding), 0)
     with backend.scope():
         is_complex = estimate.dtype.kind == "c"
         dtype = xp.result_type(real, xp.complex64) if is_complex else real

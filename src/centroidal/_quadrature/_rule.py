@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._arrays import Array
-from .._blocks import Job, Rows
+from .._blocks import Job
 from .._checks import check_choice, check_integer, check_rng
 from .._clustering import check_init, run_once
 from .._kernels import backend_of
@@ -140,7 +140,8 @@ def quadrature(
             f'`k` is {k}, but method="{method}" takes at most {MOST_KERNEL_NODES} '
             'nodes. Pass a smaller k, or method="stratified", which has no limit.'
         )
-    x, weights, _ = read_sample(x, weights)
+    sample = read_sample(x, weights)
+    x = sample.x
     start = check_init(init, x, k)
     if max_iter is not None:
         max_iter = check_integer("max_iter", max_iter, low=0)
@@ -149,7 +150,7 @@ def quadrature(
     from_pool = method != "centroid"
     updates = _CENTROID_UPDATES if max_iter is None else max_iter
     passes = KERNEL_PASS + 1 if from_pool else min(updates, x.shape[0] ** 0.5) + 12
-    rows = Rows(x, weights, job=Job(min(k, x.shape[0]), passes))
+    rows = sample.rows(Job(min(k, x.shape[0]), passes))
     if (distinct := few_distinct_rows(rows, k)) is not None:
         nodes = exact(rows, distinct)
     elif from_pool:

@@ -2,7 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from .._arrays import Array, as_array, as_companion, as_matrix, as_weights, namespace
+from .._arrays import (
+    Array,
+    as_array,
+    as_companion,
+    as_matrix,
+    as_weights,
+    is_floating,
+    namespace,
+)
+from .._blocks import Job, Rows
 
 
 class Sample(NamedTuple):
@@ -12,6 +21,15 @@ class Sample(NamedTuple):
     weights: Array | None
     draws: int | None
     """The length of each chain, if chains were given."""
+
+    def rows(self, job: Job) -> Rows:
+        rows = Rows(self.x, self.weights, job=job)
+        if rows.largest >= 2**53 and not is_floating(self.x):
+            raise ValueError(
+                f"`x` holds integers as large as {rows.largest:.3g}, which float64 "
+                "would round before `f` saw them. Subtract an offset, or convert `x`."
+            )
+        return rows
 
 
 def read_sample(x: Any, weights: Any) -> Sample:

@@ -12,6 +12,7 @@ Kernel ridge regression has s_j = s - e_j L_j, where L_j is the fit to the j-th 
 vector, so nothing is fitted twice.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -25,6 +26,7 @@ from ._autocorrelation import (
     MOST_BATCHES,
     Order,
     inflation,
+    student_factor,
     variance_of_total,
     widening,
 )
@@ -146,6 +148,18 @@ class Surrogate:
             order=order,
         )
 
+    @property
+    def _leverage(self) -> Host:
+        # If the drawn row is repeated throughout its stratum, only the rest can be off.
+        exposed = self.unseen * np.minimum(2 * self.unseen, 1)
+        return np.asarray(self.strata.shares**2 * exposed)
+
+    @property
+    def effective_count(self) -> float:
+        """The number of equal strata in which a missed event would weigh as much."""
+        shares = self.strata.shares
+        return 1 / max(math.sqrt(shares @ self._leverage), 1 / len(shares))
+
     def _at_others(self, coefficients: Host) -> Host:
         """Evaluate the kernel part of fits at the points outside the basis."""
         if not len(self.others):
@@ -166,8 +180,7 @@ class Surrogate:
     def estimate(self, values: Host) -> Estimate:
         """Estimate the means of (k, q) real values, each with its own best ridge."""
         basis, m, shares = self.basis, len(self.basis.points), self.strata.shares
-        # If the drawn row is repeated throughout its stratum, only the rest can be off.
-        leverage = shares**2 * self.unseen * np.minimum(2 * self.unseen, 1)
+        leverage = self._leverage
         scores = [leverage @ self._fit(g[:, None], values)[1] ** 2 for g in basis.gains]
         ridges = np.argmin(scores, axis=0)
         coefficients, residuals = self._fit(basis.gains[ridges].T, values)
@@ -182,9 +195,17 @@ class Surrogate:
         # With skewed residuals, a low estimate comes with a low variance. Halving the
         # degrees of freedom allows for that.
         rule = terms.sum(axis=0) * widening(terms, 2)
+        # An indicator's hits in light strata say nothing of misses in heavy ones.
+        low, high = values.min(axis=0), values.max(axis=0)
+        step = np.all((values == low) | (values == high), axis=0) * (high - low)
+        rule = np.maximum(rule, step**2 * (shares @ leverage) / 2)
         if self.order != "independent":
             return Estimate(mean, rule, self._along_rows(coefficients, residuals))
-        return Estimate(mean, rule, self.strata.squares @ (values - mean) ** 2)
+        # As in the jackknife: a heavy row draws the mean towards itself.
+        squares = self.strata.squares
+        squares = squares / np.maximum(1 - np.sqrt(squares), 2.0**-30) ** 2
+        factor = student_factor(2 / squares.sum() + 1)
+        return Estimate(mean, rule, factor * (squares @ (values - mean) ** 2))
 
     def _along_rows(self, coefficients: Host, residuals: Host) -> Host:
         """Return the variance of the mean over all rows, as those of s and f - s."""
