@@ -1,11 +1,41 @@
 """Exact k-means on NumPy, JAX and CuPy, with quadrature and selective inference."""
 
-from . import _inference, _quadrature
 from ._clustering import KMeansResult, kmeans, lloyd_step
 from ._config import config
-from ._inference import *  # noqa: F403
-from ._quadrature import *  # noqa: F403
+from ._inference import (
+    ComparisonResult,
+    ComparisonTable,
+    compare_clusters,
+    compare_features,
+    compare_jointly,
+    compare_pairs,
+    dither,
+)
+from ._quadrature import (
+    IntegrationPlan,
+    IntegrationResult,
+    QuadratureRule,
+    integrate,
+    integration_plan,
+    quadrature,
+)
 
-__all__ = ["KMeansResult", "config", "kmeans", "lloyd_step"]
-__all__ += _inference.__all__
-__all__ += _quadrature.__all__
+__all__ = [
+    "ComparisonResult",
+    "ComparisonTable",
+    "IntegrationPlan",
+    "IntegrationResult",
+    "KMeansResult",
+    "QuadratureRule",
+    "compare_clusters",
+    "compare_features",
+    "compare_jointly",
+    "compare_pairs",
+    "config",
+    "dither",
+    "integrate",
+    "integration_plan",
+    "kmeans",
+    "lloyd_step",
+    "quadrature",
+]
