@@ -98,7 +98,8 @@ def chance_of_draws(
     runs = [_Draws(moving, seeding) for seeding in seedings]
     # With more rows, the set is narrower and the potentials are smoother.
     count = min(max(2**15 // moving.n, 8), 64)
-    new = np.append(0.0, np.linspace(*law.offsets(allowed[[0, -1], [0, 1]]), count + 1))
+    low, high = law.offsets(allowed[0, 0]), law.offsets(allowed[-1, 1])
+    new = np.append(0.0, np.linspace(low, high, count + 1))
     points, logs, wins = np.empty(0), np.empty(0), np.empty(0, bool)
     for _ in range(_ROUNDS + 1):
         new_logs, new_wins = zip(
