@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks._moving import MovingRows
-from .._kernels._sets import clip, subtract, union
+from .._kernels._sets import around, clip, subtract, union
 from .._kernels._types import TIE_BELOW
 from ._courses import Courses
 from ._draws import chance_of_draws
@@ -24,6 +24,8 @@ _REPLAYS = 24
 _SHARERS = 16
 _LEAST_SHARE = 1 / 8
 """More tests than `_SHARERS` share the work of that many walks, down to this each."""
+_NEAR_TIE = 0.1
+"""On lumpy data a path may go on above the data, for this share of its length below."""
 
 
 def _work(subject: Subject, moving: MovingRows, n_tests: int) -> float:
@@ -61,6 +63,10 @@ def condition(
     def region(index: int) -> Region:
         law, found, tie, weight = laws[index], paths[index], ties[index], None
         possible = outer[index] if walks else found
+        if law.power < 1 and not walks:
+            # In lumpy data, blurred ties end a path just above the data.
+            below = -around(found, 0.0)[0] * _NEAR_TIE * (1 - law.power)
+            possible = union(possible, clip(outer[index], 0, below))
         searched = clip(possible, *law.extent)
         if tie == TIE_BELOW:
             found = subtract(found, np.array([[law.milder, 0]]))
