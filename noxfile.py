@@ -29,7 +29,9 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test the installed package; name an extra such as cuda12 to add CuPy."""
-    session.install(f".[{','.join(['jax', 'sklearn', *session.posargs])}]", *group("tests"))
+    session.install(
+        f".[{','.join(['jax', 'sklearn', *session.posargs])}]", *group("tests")
+    )
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4")
 
 

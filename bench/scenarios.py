@@ -115,6 +115,18 @@ def beside_real_clusters(n, d, apart, mixing=None, **options):
     )
 
 
+def one_cluster_too_many(n, correlation, **options):
+    """Test a column of noise, where two real groups are fitted with three clusters."""
+    mixing = np.linalg.cholesky([[1, correlation], [correlation, 1]]).T
+    means = np.outer(np.arange(n) % 2, [6, 0])
+    return null(
+        lambda rng: means + noise(n, 2, mixing)(rng),
+        test=feature,
+        features=1,
+        **options,
+    )
+
+
 def genes(apart, clustered=True):
     """Test a column of noise, after clustering principal components."""
 
@@ -151,6 +163,15 @@ def penguin_like(then=np.asarray):
 
 def dithered(data):
     return lambda rng: ct.dither(data(rng), rng)
+
+
+def mostly_rounded(rng):
+    x = rng.normal(size=(300, 2))
+    return np.where(rng.random((300, 1)) < 0.05, x.round(2), (2 * x).round() / 2)
+
+
+def log_of_counts(rng):
+    return np.log(np.maximum(rng.lognormal(2, 0.5, (500, 1)).round(), 1))
 
 
 def covering(test, apart, mixing=None, **options):
@@ -250,6 +271,7 @@ DEFAULT = {
         60, 3, 4, MIXING
     ),
     "Feature, noise beside distant clusters": beside_real_clusters(60, 3, 1000),
+    "Feature, correlated noise, one cluster too many": one_cluster_too_many(60, 0.9),
     "Feature, walk cut short": null(noise(100), test=feature, budget=0.002),
     "`values`, after PCA of noise": genes(0),
     "`values`, after PCA of real clusters": genes(3),
@@ -277,6 +299,8 @@ ROUNDED_DATA = {
     "Like the penguins, standardised": penguin_like(standardised),
     "150 x 2, step 1, dithered": dithered(rounded(150, [1] * 2)),
     "300 x 2, step 0.5, dithered": dithered(rounded(300, [0.5] * 2)),
+    "The same with 5% of the rows finer, dithered": dithered(mostly_rounded),
+    "500 x 1, logs of whole numbers, dithered": dithered(log_of_counts),
 }
 NOT_GAUSSIAN = {
     "Student t, 10 df, d = 2": student(10),

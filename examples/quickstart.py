@@ -19,15 +19,14 @@ print(f"  true value              {4 * np.pi * (1 - 1 / np.e):.4f}")
 print(f"  integrate               {ours.estimate:.4f} +- {ours.error:.4f}")
 print(f"  Monte Carlo             {plain.estimate:.4f} +- {plain.error:.4f}")
 
-# One species, so that k-means has to invent its clusters. The test needs the
-# noise's covariance, which we take from the birds of another species.
+# Default fit, default tests: nothing is assumed about the noise's size or shape.
 birds = penguins()
-adelie = birds.data[birds.species == "Adelie"]
-mean, spread = adelie.mean(axis=0), adelie.std(axis=0)
-x = (birds.data[birds.species == "Chinstrap"] - mean) / spread
-fit = ct.kmeans(x, 2, init="random", rng=0)
-noise = np.corrcoef(adelie, rowvar=False)
-test = ct.compare_clusters(x, fit, 0, 1, cov=noise, condition="path")
-print(f"Chinstrap penguins, in clusters of {fit.sizes[0]} and {fit.sizes[1]}")
-print(f"  naive p-value           {test.naive_pvalue:.2g}")
-print(f"  selective p-value       {test.pvalue:.2g}")
+x = (birds.data - birds.data.mean(axis=0)) / birds.data.std(axis=0)
+fit = ct.kmeans(x, 3, rng=0)
+test = ct.compare_clusters(x, fit, 0, 1)
+table = ct.compare_features(x, fit, 0, 1, values=birds.data)  # In mm and g.
+print(f"Penguins, in clusters of {fit.sizes[0]} and {fit.sizes[1]}")
+print(f"  {'':20}{'difference':>10}{'naive p':>10}{'selective p':>13}")
+print(f"  {'all columns':30}{test.naive_pvalue:10.2g}{test.pvalue:13.2g}")
+for name, row, p in zip(birds.columns, table, table.adjusted_pvalue, strict=True):
+    print(f"  {name:20}{row.statistic:10.1f}{row.naive_pvalue:10.2g}{p:13.2g}")

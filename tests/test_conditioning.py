@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import integrate, stats
 import centroidal as ct
 from centroidal._blocks import _moving
 from centroidal._inference import _path, _probe
+from centroidal._inference._feature_courses import sampled_features
 from centroidal._kernels import Backend
 
 
@@ -53,7 +55,7 @@ def one_column(x, labels, test, value):
     return x + (value - test.statistic) * np.outer(v / (v @ v), np.eye(x.shape[1])[1])
 
 
-def student(x, labels, test, value, column=lambda x: x[:, 1:2]):
+def student(x, labels, test, value, column=lambda x: x[:, 1:2], most_between=4):
     r = centred_pair(column(x), labels)[:, 0]
     largest = np.linalg.norm(r) * np.linalg.norm(contrast(labels))
     if abs(value) >= largest:
@@ -63,7 +65,7 @@ def student(x, labels, test, value, column=lambda x: x[:, 1:2]):
         contrast(labels) / np.linalg.norm(contrast(labels)),
     )
     between = np.sum((u @ pair) ** 2)
-    discount = 1 - min(4 * (np.sum(pair**2) - between) / between, 1)
+    discount = 1 - min(most_between * (np.sum(pair**2) - between) / between, 1)
     regressor = r - discount * u * (u @ r)
     slopes = regressor @ pair / (regressor @ r) * np.linalg.norm(r)
     return turn(x, labels, r / np.linalg.norm(r), value / largest, slopes)
@@ -86,8 +88,27 @@ def pair_test(x, fit, **options):
     return ct.compare_clusters(x, fit, 0, 1, **options)
 
 
-def column_test(x, fit, **options):
-    return ct.compare_features(x, fit, 0, 1, features=[1, 0], **options)[0]
+def column_test(x, fit, reading=0, features=(1, 0), **options):
+    """Test a column on one alone of the two courses that unknown noise takes."""
+
+    def one_reading(*args):
+        readings, residuals = sampled_features(*args)
+        return [readings[reading]], residuals
+
+    with mock.patch("centroidal._inference._features.sampled_features", one_reading):
+        return ct.compare_features(x, fit, 0, 1, features=features, **options)[0]
+
+
+def test_a_column_gets_the_larger_pvalue_of_its_two_courses(rng):
+    larger = set()
+    for x in rng.normal(size=(8, 24, 2)):
+        fit = ct.kmeans(x, 3, rng=0)
+        pvalues = [column_test(x, fit, reading).pvalue for reading in (0, 1)]
+        assert ct.compare_features(x, fit, 0, 1, features=[1, 0])[0].pvalue == max(
+            pvalues
+        )
+        larger.add(np.argmax(pvalues))
+    assert larger == {0, 1}
 
 
 KINDS = {
@@ -101,10 +122,12 @@ KINDS = {
     ),
     "feature": (lambda x, fit, **o: column_test(x, fit, sigma=1, **o), one_column),
     "student": (column_test, student),
+    "within": (
+        lambda x, fit, **o: column_test(x, fit, -1, **o),
+        lambda *given: student(*given, most_between=0),
+    ),
     "values": (
-        lambda x, fit, **o: ct.compare_features(
-            x, fit, 0, 1, values=outside_column(x), **o
-        )[0],
+        lambda x, fit, **o: column_test(x, fit, 0, None, values=outside_column(x), **o),
         lambda *given: student(*given, outside_column),
     ),
     "joint": (
@@ -143,7 +166,7 @@ def assert_refits_agree(x, make, kind):
     assert test.exact
     assert path.exact
     top = 2 * abs(test.statistic) + 0.5
-    bottom = -top if kind in ("feature", "student", "values") else top / 1000
+    bottom = -top if kind in ("feature", "student", "within", "values") else top / 1000
     ends = np.concatenate([test.intervals, path.intervals]).ravel()
     ends = ends[(bottom < ends) & (ends < top)]
     for value in [

@@ -360,10 +360,6 @@ def test_a_nan_from_f_names_its_row():
         ct.integrate(f, range(5000), "all", weights=np.arange(5000) % 2)
 
 
-def test_rules_that_are_not_available_name_the_way_out():
-    with pytest.raises(ValueError, match='Pass method="centroid"'):
-        ct.quadrature(X, 4)
-    with pytest.raises(ValueError, match='Pass k="all"'):
-        ct.integrate(abs, X, 4)
+def test_f_must_be_callable():
     with pytest.raises(TypeError, match="`f` is a ndarray"):
         ct.integrate(X, abs, "all")

@@ -231,8 +231,9 @@ def test_quick_start(tmp_path):
     assert true == 7.9435
     assert abs(ours[0] - true) < 2 * ours[1] < plain[1]
     assert abs(plain[0] - true) < 3 * plain[1]
-    naive, selective = (float(line.split()[-1]) for line in lines[-2:])
-    assert naive < 1e-6 < selective
+    selective = {line.split()[0]: float(line.split()[-1]) for line in lines[-5:]}
+    assert selective["all"] < 1e-6
+    assert selective["body_mass_g"] < 0.05 < selective["bill_length_mm"]
 
 
 def test_gpu_script_dry_run():

@@ -56,11 +56,16 @@ def test_the_naive_default_for_a_feature_is_students_test():
 def test_default_limits_plug_in_the_pairs_covariance_and_agree_with_the_pvalue():
     table = ct.compare_features(X, FIT, 0, 1)
     given = ct.compare_features(X, FIT, 0, 1, cov=np.cov(X[FIT.labels < 2].T))
-    expected, doubtful = given.confidence_interval(0.9), table.pvalue >= 0.1
+    level = 1 - np.median(table.pvalue)
+    expected, doubtful = given.confidence_interval(level), table.pvalue >= 1 - level
     assert 0 < doubtful.sum() < 4
     expected[doubtful] = np.clip(expected[doubtful], [-np.inf, 0], [0, np.inf])
     restored = pickle.loads(pickle.dumps(table))
-    np.testing.assert_allclose(restored.confidence_interval(0.9), expected, 1e-5)
+    # The noise within the clusters alone can only push the ends out.
+    outwards = (restored.confidence_interval(level) - expected) * [-1, 1]
+    same = np.abs(outwards) <= 1e-5 * np.abs(expected)
+    assert np.all(same | (outwards > 0))
+    assert 0 < same.sum() < same.size
 
 
 def test_limits_are_refused_once_the_values_have_changed():
@@ -82,7 +87,7 @@ def test_values_have_no_unit_and_may_be_constant_or_mark_a_cluster(backend):
     expected = ct.compare_features(held, on_host, 0, 1, condition="path")
     pvalues = backend.get(table.pvalue)
     assert pvalues[:2] == pytest.approx([expected.pvalue[0], 1], rel=1e-5)
-    assert 0 <= pvalues[2] <= 1
+    assert pvalues[2] == 1
     assert backend.get(table.exact)[:2].all()
     assert backend.get(table.confidence_interval())[1].tolist() == [0, 0]
 

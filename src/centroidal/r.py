@@ -259,6 +259,7 @@ def integrate_kmeans(
     random rows. With a `seed`, those are the rows that R would pick.
     """
     X = as_matrix("X", X)
+    check_k(K, X.shape[0])
     init = "random" if seed is None else _starting_rows(X, K, seed)
     rule = quadrature(X, K, method="centroid", init=init)
     return rule.integrate(fcn, vectorized=False)
@@ -267,4 +268,4 @@ def integrate_kmeans(
 @_renamed(x="X", f="fcn")
 def integrate_mc(fcn: Callable[[Array], Any], X: Array) -> Array:
     """Average `fcn`, a function of one row, over all rows of `X`."""
-    return integrate(fcn, X, "all", vectorized=False).estimate
+    return integrate(fcn, X, "all", vectorized=False, independent=True).estimate

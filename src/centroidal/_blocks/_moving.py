@@ -27,17 +27,9 @@ def pick(backend: Backend, array: Array, index: Index) -> Array:
     return array[index, ...] if isinstance(index, slice) else backend.take(array, index)
 
 
-def near_rows(backend: Backend, margins: Array, reach: float) -> Host | None:
-    """List the rows whose margin is within `reach`; None if that is most of them."""
-    xp, near = backend.xp, margins <= reach
-    if (count := int(xp.count_nonzero(near))) > margins.shape[0] // 4:
-        return None
-    if count == 0:
-        return np.empty(0, np.int64)
-    numbers = xp.arange(margins.shape[0], device=backend.device)
-    (rows,) = backend.compress_to_host(near, numbers)
-    # Repeats change no set, and leave few shapes to compile.
-    return np.resize(rows, 1 << (count - 1).bit_length())
+def near_rows(backend: Backend, margins: Array, reach: float) -> Array | None:
+    """List the rows whose margin is within `reach`; None if that is many of them."""
+    return backend.find(margins <= reach, margins.shape[0] // 4)
 
 
 class Part(NamedTuple):

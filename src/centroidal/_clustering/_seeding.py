@@ -7,11 +7,9 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks import Rows, SeedDistances
+from .._blocks._distinct import distinct_rows, first_occurrences, rows_at
 from .._limits import NEGLIGIBLE_WEIGHT
 from ._recipe import Seeding
-
-_ANY_DISTANCE = 2.0**-860
-"""As a ceiling, this makes all rows that are not on a seed equally far."""
 
 
 def too_few_rows(rows: Rows, k: int, found: int) -> ValueError:
@@ -25,42 +23,25 @@ def too_few_rows(rows: Rows, k: int, found: int) -> ValueError:
     )
 
 
-def _keys(values: Host) -> list[bytes]:
-    return [row.tobytes() for row in values + 0.0]  # Adding turns -0.0 into 0.0.
-
-
-def _draw_by_weight(rows: Rows, quantiles: Host) -> Host:
-    if rows.weights is None:
-        return (quantiles * rows.n).astype(np.int64)
-    return SeedDistances(rows, None, ceiling=1.0).draw(quantiles)
-
-
 def random_rows(rows: Rows, k: int, uniform: Callable[[int], Host]) -> Host:
     """Draw k rows of distinct value, each in proportion to its weight."""
-    found: dict[bytes, int] = {}
-    count = k + k // 2 + 8
-    drawn = _draw_by_weight(rows, uniform(count))
-    while True:
-        for key, row in zip(_keys(rows.take(drawn)), drawn, strict=True):
-            found.setdefault(key, row)
-            if len(found) == k:
-                return np.array(list(found.values()))
-        remaining = SeedDistances(rows, rows.take(list(found.values())), _ANY_DISTANCE)
-        if remaining.exhausted:
-            raise too_few_rows(rows, k, len(found))
-        drawn = remaining.draw(uniform(count))
+    found = distinct_rows(rows, k, uniform)
+    if len(found) < k:
+        raise too_few_rows(rows, k, len(found))
+    return found
 
 
 def check_enough_rows(rows: Rows, k: int) -> None:
     """Refuse a `k` above the number of distinct rows, in a few passes at most."""
     sample = np.arange(0, rows.n, max(rows.n // (k + k // 2 + 2), 1))
-    if len(set(_keys(rows.take(rows.with_weight(sample))))) < k:
+    counted = rows.with_weight(sample)
+    if len(counted) < k or len(first_occurrences(rows.take(counted))[0]) < k:
         random_rows(rows, k, lambda count: (np.arange(count) + 0.5) / count)
 
 
 def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Seeding:
     """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
-    first = _draw_by_weight(rows, rng.random(1))
+    first = rows_at(rows, rng.random(1))
     quantiles = rng.random((k - 1, 2 + int(math.log(k))))
     candidates, winners = SeedDistances(rows, rows.take(first)).grow(quantiles)
     if len(winners) < k - 1:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Host, as_array, as_matrix, check_finite, to_host
+from .._arrays import Array, Host, Namespace, as_array, as_matrix, check_finite, to_host
 from .._blocks import Job, Rows
 from .._checks import check_rng
 from ._rounding import grid_steps, sample_rows
 
 _SAMPLE_ROWS = 2**16
+_LEAST_REPEATS = 4
 
 
 def _check_steps(step: Any, d: int) -> Host:
@@ -25,12 +26,29 @@ def _check_steps(step: Any, d: int) -> Host:
     return steps
 
 
+def _common_step(xp: Namespace, column: Array) -> float:
+    """Return a step that bridges the gaps between a column's common values.
+
+    Those decide where the lanes are, if a few values are finer or the grid is uneven.
+    """
+    values, counts = map(to_host, xp.unique_counts(column))
+    usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
+    common = counts >= max(usual / 10, _LEAST_REPEATS)
+    if usual < _LEAST_REPEATS or common.sum() < 2:
+        return 0.0
+    gaps = np.diff(values[common], prepend=-np.inf, append=np.inf)
+    nearest = np.minimum(gaps[1:], gaps[:-1])
+    return float(
+        np.quantile(nearest, 0.97, weights=counts[common], method="inverted_cdf")
+    )
+
+
 def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     """Add uniform noise of up to half a rounding step either way to each value.
 
     Rounding leaves empty lanes between rows, which a selective test would take for
-    gaps between clusters. Dither before any rotation, such as PCA; then fit and test
-    the result. The noise's variance grows by ``step**2 / 12``.
+    gaps between clusters. Dither before any transform, such as a log or PCA; then fit
+    and test the result. The noise's variance grows by ``step**2 / 12``.
 
     Parameters
     ----------
@@ -44,7 +62,7 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     Returns
     -------
     array
-        A new floating array, of the shape and kind of `x`.
+        A new floating array, of the shape and kind of `x`; NumPy for a data frame.
 
     Examples
     --------
@@ -62,7 +80,10 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     backend, xp = rows.backend, rows.backend.xp
     with backend.scope():
         if steps is None:
-            steps = grid_steps(backend, sample_rows(rows, _SAMPLE_ROWS, 2**22)[0])
+            sample, _ = sample_rows(rows, _SAMPLE_ROWS, 2**22)
+            steps = grid_steps(backend, sample)
+            for column in np.flatnonzero(steps).tolist():
+                steps[column] = max(steps[column], _common_step(xp, sample[:, column]))
         chunks = [
             xp.astype(
                 xp.astype(chunk, xp.float64)

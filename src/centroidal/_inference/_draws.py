@@ -42,10 +42,16 @@ class _Draws:
         rounds, trials = candidates.shape
         self.seeds = np.append(0, 1 + np.arange(rounds) * trials + self.winners)
         base, tracks = self.centers[:, : moving.d], moving.center_tracks(self.centers)
-        squares = np.array(
-            [np.square(base[1:] - base[s]).sum(axis=1) for s in self.seeds[:-1]]
+        terms = np.array(
+            [
+                expand(
+                    np,
+                    np.square(base[1:] - base[s]).sum(axis=1),
+                    tracks[1:] - tracks[s],
+                )
+                for s in self.seeds[:-1]
+            ]
         )
-        terms = expand(np, squares, tracks[1:] - tracks[self.seeds[:-1], None])
         self.to_seeds = terms.reshape(rounds, rounds, trials, -1)
         """By seed, round and trial: the terms of a candidate's squared distance."""
 
@@ -97,7 +103,7 @@ def chance_of_draws(
     """Evaluate the chance over a set of z, on the one course of `moving`."""
     runs = [_Draws(moving, seeding) for seeding in seedings]
     # With more rows, the set is narrower and the potentials are smoother.
-    count = min(max(2**15 // moving.n, 8), 64)
+    count = min(max(2**15 // moving.n, 8), max(2**13 // moving.n, 64))
     low, high = law.offsets(allowed[0, 0]), law.offsets(allowed[-1, 1])
     new = np.append(0.0, np.linspace(low, high, count + 1))
     points, logs, wins = np.empty(0), np.empty(0), np.empty(0, bool)

@@ -60,8 +60,12 @@ class Residuals(NamedTuple):
 
 def sampled_features(
     subject: Subject, a: int, b: int, values: Array, columns: Host
-) -> tuple[Features, Residuals]:
-    """Take the noise from the rows of the two clusters together."""
+) -> tuple[list[Features], Residuals]:
+    """Take the noise from the rows of the two clusters, in each of two ways.
+
+    The gap between them may have been cut from noise, or be real. Each reading is too
+    bold where the other is right, so a test must pass under both.
+    """
     backend, xp, members = subject.backend, subject.xp, subject.members(a, b)
     chosen, n_rows = backend.take(values.T, columns).T, subject.sizes @ members
 
@@ -99,12 +103,17 @@ def sampled_features(
     deviations = np.sqrt((squares + size * differences**2) / (n_rows - 1))
     # The gap between the clusters counts as noise only as far as k-means could have
     # cut it from noise. A real one would tie every column to the way in which it runs.
-    size = min(size, _MOST_BETWEEN * float(within) / (apart @ apart))
-    scatter = squares + size * differences**2
-    products = products + size * np.outer(apart, differences)
-    slopes = products / np.where(scatter > 0, scatter, 1)
-    features = Features(differences, deviations, slopes * deviations)
-    return features, Residuals(residuals, np.sqrt(squares))
+    cut = min(size, _MOST_BETWEEN * float(within) / (apart @ apart))
+
+    def reading(share: float) -> Features:
+        scatter = squares + share * differences**2
+        slopes = products + share * np.outer(apart, differences)
+        slopes = slopes / np.where(scatter > 0, scatter, 1)
+        return Features(differences, deviations, slopes * deviations)
+
+    first, second = reading(cut), reading(0)
+    same = np.allclose(first.covariances, second.covariances, rtol=1e-12, atol=0)
+    return [first] if same else [first, second], Residuals(residuals, np.sqrt(squares))
 
 
 def _directions(features: Features) -> tuple[Host, Host]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +26,9 @@ from .._clustering import KMeansResult
 from .._kernels import backend_of
 from .._limits import LARGEST
 from ._condition import condition as find_regions
+from ._courses import Courses
 from ._feature_courses import given_features, on_arcs, on_lines, sampled_features
+from ._laws import Law
 from ._noise import Noise, check_noise
 from ._region import Region
 from ._results import (
@@ -58,25 +61,30 @@ class _PlugIn:
     differences: Host
 
     @cached_property
-    def _regions(self) -> list[Region]:
-        subject = Subject(self.request, len(self.columns))
+    def _regions(self) -> list[list[Region]]:
+        subject, regions = Subject(self.request, len(self.columns)), []
         with subject.backend.scope():
-            features, _ = sampled_features(
-                subject, *self.pair, self.values, self.columns
-            )
-            moved = np.abs(features.differences - self.differences)
-            if not np.all(moved <= 1e-9 * features.deviations):
-                raise ValueError(
-                    "The tested columns have changed since. Test them again."
+            tested = self.values, self.columns
+            for features in sampled_features(subject, *self.pair, *tested)[0]:
+                moved = np.abs(features.differences - self.differences)
+                if not np.all(moved <= 1e-9 * features.deviations):
+                    raise ValueError(
+                        "The tested columns have changed since. Test them again."
+                    )
+                courses, laws = on_lines(subject, self.pair, Noise("unknown"), features)
+                laws = [law.tempered(self.power) for law in laws]
+                regions.append(
+                    find_regions(subject, courses, laws, n_tests=self.n_tests)
                 )
-            courses, laws = on_lines(subject, self.pair, Noise("unknown"), features)
-            laws = [law.tempered(self.power) for law in laws]
-            return find_regions(subject, courses, laws, n_tests=self.n_tests)
+        return regions
 
     def limits(self, index: int, pvalue: float, level: float) -> tuple[float, float]:
-        low, high = self._regions[index].confidence_limits(level)
+        ends = [
+            e for each in self._regions for e in each[index].confidence_limits(level)
+        ]
         # Clusters cut from one population make the estimate too small.
-        return (low, high) if pvalue < 1 - level else (min(low, 0.0), max(high, 0.0))
+        ends += [] if pvalue < 1 - level else [0.0]
+        return min(ends), max(ends)
 
 
 def _test_batch(
@@ -88,24 +96,38 @@ def _test_batch(
     power: float,
     n_tests: int,
 ) -> Iterator[ComparisonResult]:
-    plug_in, name = None, noise.name
-    if noise.kind == "unknown":
-        features, residuals = sampled_features(subject, *pair, values, columns)
-        courses, laws = on_arcs(subject, pair, features, residuals)
-        given = subject.request, pair, values, columns, power, n_tests
-        plug_in, name = _PlugIn(*given, features.differences), "sample cov"
-    else:
-        courses, laws = on_lines(
-            subject, pair, noise, given_features(subject, *pair, noise, columns)
+    def run(courses: Courses, laws: list[Law], name: str) -> list[ComparisonResult]:
+        laws = [law.tempered(power) for law in laws]
+        regions = find_regions(subject, courses, laws, n_tests=n_tests)
+        return [summarise(subject.rows, r, name, noise.sigma, [pair]) for r in regions]
+
+    if noise.kind != "unknown":
+        features = given_features(subject, *pair, noise, columns)
+        yield from run(*on_lines(subject, pair, noise, features), noise.name)
+        return
+    readings, residuals = sampled_features(subject, *pair, values, columns)
+    given = subject.request, pair, values, columns, power, n_tests
+    plug_in = _PlugIn(*given, readings[0].differences)
+    found = [run(*on_arcs(subject, pair, r, residuals), "sample cov") for r in readings]
+    for index, tests in enumerate(zip(*found, strict=True)):
+        test = max(tests, key=lambda test: test.log_pvalue)
+        exact = all(each.exact for each in tests)
+        if residuals.norms[index] == 0 and test.statistic != 0:
+            # With no spread inside the clusters, nothing measures the noise.
+            test, exact = replace(test, pvalue=1.0, log_pvalue=0.0), False
+        limits = partial(plug_in.limits, index, test.pvalue)
+        yield replace(test, exact=exact, _limits=limits)
+
+
+def _check_same_rows(values: Any, x: Any) -> None:
+    """Refuse two pandas objects whose rows are the same but for their order."""
+    ours: Any = getattr(values, "index", None)
+    theirs: Any = getattr(x, "index", None)
+    comparable = hasattr(ours, "equals") and hasattr(theirs, "equals")
+    if comparable and not ours.equals(theirs) and set(ours) == set(theirs):
+        raise ValueError(
+            "`values` has the rows of `x` in another order. Pass `values.loc[x.index]`."
         )
-    laws = [law.tempered(power) for law in laws]
-    for index, region in enumerate(
-        find_regions(subject, courses, laws, n_tests=n_tests)
-    ):
-        test = summarise(subject.rows, region, name, noise.sigma, [pair])
-        if plug_in is not None:
-            test = replace(test, _limits=partial(plug_in.limits, index, test.pvalue))
-        yield test
 
 
 def _check_values(values: Any, x: Array) -> Array:
@@ -127,6 +149,17 @@ def _check_values(values: Any, x: Array) -> Array:
     return matrix
 
 
+def _is_ambiguous(feature: Any, names: Sequence[Any]) -> bool:
+    """Tell whether a name repeats, or a column's number is another's name."""
+    if isinstance(feature, str):
+        return names.count(feature) > 1
+    return (
+        isinstance(feature, Integral)
+        and feature in names
+        and names.index(feature) != feature
+    )
+
+
 def _check_features(features: Any, names: Sequence[Any]) -> Host:
     if features is None:
         return np.arange(len(names))
@@ -137,6 +170,11 @@ def _check_features(features: Any, names: Sequence[Any]) -> Host:
         [],
     )
     for feature in features if many else [features]:
+        if _is_ambiguous(feature, names):
+            raise ValueError(
+                f"`features` has {feature!r}, which could mean more than one column. "
+                "Give the columns different names, which are not numbers."
+            )
         if isinstance(feature, str) and feature not in places:
             raise ValueError(
                 f"`features` names {feature!r}, which is no column. Pass column "
@@ -218,6 +256,7 @@ def compare_features(
             "of `x`. Leave out `sigma`, `cov` and `row_cov`."
         )
     noise = check_noise(sigma, cov, row_cov, request.x.shape)
+    _check_same_rows(values, x)
     tested = request.x if values is None else _check_values(values, request.x)
     names = request.columns if values is None else column_names(values, tested.shape[1])
     columns = _check_features(features, names)

@@ -115,7 +115,8 @@ class Observer:
             if margins:
                 # The row and both centres move, which changes two distances.
                 reach = 4 * (self.rows.reach(self.allowed) + resolution)
-                few = near_rows(backend, margins[index], reach)
+                near = near_rows(backend, margins[index], reach)
+                few = None if near is None else to_host(near)
             if few is None or len(few):
                 own = own if few is None else backend.take(own, few)
                 tracks = self.rows.against(part, centers, few)

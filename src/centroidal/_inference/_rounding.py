@@ -15,6 +15,7 @@ import numpy as np
 
 from .._arrays import Array, Host, Namespace, to_host
 from .._blocks import Rows
+from .._blocks._moving import Index, pick
 from .._kernels import Backend
 from ._noise import Noise
 from ._subject import Subject
@@ -27,11 +28,14 @@ _COARSE_CROWDING = 3.0
 """So are lumps above this size, on a grid whose step is that share of the spread."""
 
 
-def sample_rows(rows: Rows, most_rows: int, most_entries: int) -> tuple[Array, slice]:
-    """Return evenly spaced rows in float64, and which they are."""
+def sample_rows(rows: Rows, most_rows: int, most_entries: int) -> tuple[Array, Index]:
+    """Return a fixed sample of the rows in float64, and which they are."""
     count = min(most_rows, max(most_entries // rows.d, 64))
-    index, xp = slice(None, None, -(-rows.n // count)), rows.backend.xp
-    return xp.astype(rows.source[index, :], xp.float64, copy=False), index
+    index: Index = slice(None)
+    if count < rows.n:  # Evenly spaced rows would miss repeats that lie side by side.
+        index = np.sort(np.random.default_rng(0).choice(rows.n, count, replace=False))
+    sample, xp = pick(rows.backend, rows.source, index), rows.backend.xp
+    return xp.astype(sample, xp.float64, copy=False), index
 
 
 def grid_steps(backend: Backend, x: Array) -> Host:
@@ -130,6 +134,7 @@ class Rounding:
         if not (noise or lanes.any()):
             return 1.0
         x, index = sample_rows(subject.rows, 2**15, 2**21)
+        thinning = subject.rows.n / x.shape[0]
         along = x @ subject.backend.put(direction)
         members = subject.by_label(subject.members(a, b) > 0, index)
         if (count := int(xp.count_nonzero(members))) < 2:
@@ -139,7 +144,7 @@ class Rounding:
         spread, widest = math.sqrt(float(within @ within)), float(lanes.max())
         scale = max(min(spread, max(noise, 64 * widest)), 2 * widest)
         extra = _extra_neighbours(xp, xp.where(members, along, xp.inf), count, scale)
-        crowding = 1 + extra * index.step
+        crowding = 1 + extra * thinning
 
         def centred(values: Array) -> Array:
             return (values - (values @ shares) / math.sqrt(count)) * shares
@@ -149,7 +154,7 @@ class Rounding:
             spacing, blur = _lanes(
                 centred(along), centred(x[:, column]), self._steps[column]
             )
-            lump = 1 + count * index.step * spacing / (6 * spread + spacing or math.inf)
+            lump = 1 + count * thinning * spacing / (6 * spread + spacing or math.inf)
             crowding = max(crowding, min(_sparseness(spacing, blur), lump))
         coarse = widest > _COARSE_STEP * spread and crowding > _COARSE_CROWDING
         if coarse or crowding > _MOST_CROWDING:
@@ -165,6 +170,6 @@ class Rounding:
         return ValueError(
             f"The p-value would not be valid, because {cause}, with empty lanes "
             "that look like gaps between clusters. If the values were rounded, pass "
-            "them through `centroidal.dither` before any rotation, such as PCA; then "
-            "fit and test again."
+            "them through `centroidal.dither` before any transform, such as a log or "
+            "PCA; then fit and test again."
         )

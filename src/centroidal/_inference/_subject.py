@@ -76,6 +76,7 @@ class Request(NamedTuple):
 def check_request(
     x: Any, fit: Any, condition: Any, budget: Any, independent_init: Any
 ) -> Request:
+    fit = getattr(fit, "result_", fit)  # From `centroidal.sklearn.KMeans`.
     if not isinstance(fit, KMeansResult):
         raise TypeError(f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`.")
     given, x, (k, d) = x, as_matrix("x", x), fit.centers.shape

@@ -173,6 +173,11 @@ class Backend:
             total = total + gap * gap
         return total
 
+    def find(self, mask: Array, most: int) -> Array | None:
+        """List the true rows for `take`, perhaps with repeats; None if over `most`."""
+        (rows,) = self.xp.nonzero(mask)
+        return rows if rows.shape[0] <= most else None
+
     def compress_to_host(self, mask: Array, *arrays: Array) -> list[Host]:
         return [to_host(array[mask]) for array in arrays]
 

@@ -152,6 +152,13 @@ class JaxBackend(Backend):
         unroll = min(x.shape[1], 8)
         return lax.scan(add_column, zeros, (centers.T, x.T), unroll=unroll)[0]
 
+    def find(self, mask: Array, most: int) -> Array | None:
+        if (count := int(jnp.count_nonzero(mask))) > most:
+            return None
+        # Repeats leave few shapes to compile.
+        size = 1 << (count - 1).bit_length() if count else 0
+        return jnp.nonzero(mask, size=size, fill_value=mask.argmax())[0]
+
     def compress_to_host(self, mask: Array, *arrays: Array) -> list[Host]:
         if not mask.any():
             return [np.empty(0) for _ in arrays]
