@@ -4,6 +4,7 @@ import nox
 
 nox.options.default_venv_backend = "venv"
 PROJECT = nox.project.load_toml("pyproject.toml")
+PYTEST = "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
 
 
 def group(name: str) -> list[str]:
@@ -32,16 +33,16 @@ def tests(session: nox.Session) -> None:
     session.install(
         f".[{','.join(['jax', 'sklearn', *session.posargs])}]", *group("tests")
     )
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4")
+    # The test processes take the cores; BLAS threads would only spin beside them.
+    session.run(*PYTEST, env={"OPENBLAS_NUM_THREADS": "1"})
 
 
 @nox.session
 def cuda(session: nox.Session) -> None:
     """Without a GPU, compile the CUDA kernels, and run them in Numba's simulator."""
     session.install(".[jax]", *group("tests"), *group("cuda"))
-    pytest = "pytest", "--numprocesses=auto", "--maxprocesses=4"
-    session.run(*pytest, "tests/test_cuda_compile.py")
-    session.run(*pytest, "tests/test_primitives.py", env={"NUMBA_ENABLE_CUDASIM": "1"})
+    session.run(*PYTEST, "tests/test_cuda_compile.py")
+    session.run(*PYTEST, "tests/test_primitives.py", env={"NUMBA_ENABLE_CUDASIM": "1"})
 
 
 @nox.session(default=False)

@@ -90,7 +90,7 @@ class CudaKernels(PortableKernels):
         copies = min(max(_ENTRIES_OF_COPIES // (k * width), 1), 16, -(-n // 64))
         change = device.zeros((copies, k, width), np.float64)
         inputs = x, weights, cache.labeller.labels, cache.counted, *grids
-        own = _sums.own_table(k, d, sum_parts, weight_parts)
+        own = _sums.own_table(k, width)
         table = change.reshape(copies, -1), k, *own
         threads = min(n, device.resident(6))
         depth = _sums.depth_for(n / threads)

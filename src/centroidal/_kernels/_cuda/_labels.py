@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._arrays import Array
 from ._centers import CudaCenters, Table, fill_table
-from ._compile import THREADS, Fixed
+from ._compile import THREADS
 from ._device import Device
 from ._hardware import cuda, rounded_product, span
 from ._screen import COARSE, GROUP, LARGEST_DRIFT, screen, tilings
@@ -18,7 +18,6 @@ from ._warp import (
     WARP,
     int64,
     lane,
-    team_for,
     team_min,
     uint32,
     warp_count,
@@ -70,24 +69,15 @@ def list_stale(
 
 
 def settle(
-    x: Array,
-    columns: Array,
-    k: int,
-    doubtful: Array,
-    counts: Array,
-    labels: Array,
-    team: Fixed,
+    x: Array, columns: Array, k: int, doubtful: Array, counts: Array, labels: Array
 ) -> None:
     """Label doubtful rows by direct distance to the centres that their masks name."""
     groups = uint32(columns.shape[2])
-    member, teams = lane() % team, WARP // team
-    for first in span(warp_index() * teams, counts[0], warp_count() * teams):
-        index = first + lane() // team
-        is_live = index < counts[0]
-        row = doubtful[index] if is_live else uint32(0)
-        mask = uint32(labels[row]) if is_live else uint32(0)
+    for index in span(warp_index(), counts[0], warp_count()):
+        row = doubtful[index]
+        mask = uint32(labels[row])
         best, label = math.inf, -1
-        for pair in span(member, cuda.popc(mask) * int64(groups), team):
+        for pair in span(lane(), cuda.popc(mask) * int64(groups), WARP):
             remaining, group = int64(mask), uint32(pair) % groups
             for _ in span(0, uint32(pair) // groups, 1):
                 remaining &= remaining - 1
@@ -100,9 +90,9 @@ def settle(
                     total += rounded_product((gap, gap))
                 if total < best or (total == best and center < label):
                     best, label = total, center
-        nearest = team_min(best, team)
-        label = team_min(label if best == nearest else k, team)
-        if is_live and member == 0:
+        nearest = team_min(best, WARP)
+        label = team_min(label if best == nearest else k, WARP)
+        if lane() == 0:
             labels[row] = label
 
 
@@ -141,6 +131,5 @@ class Labeller:
             shape = d, min(device.run_for(x), tiling.width), *tiling, device.capability
             device.launch(screen, n, *inputs, factors.reshape(-1), *rows, *shape)
             listed, counts = doubtful, counts[1:]
-        team = team_for(-(-k * d // 8))
         doubts = listed, counts, self.labels
-        device.launch(settle, min(n * team, 2**18), x, table.columns, k, *doubts, team)
+        device.launch(settle, min(n * WARP, 2**18), x, table.columns, k, *doubts)

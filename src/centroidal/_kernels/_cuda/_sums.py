@@ -27,24 +27,16 @@ from ._warp import (
 
 PART_BITS = 28
 _OWN_ENTRIES = 8192
-_MOST_OWN_PARTS = 4
 _AT_ONCE = 4
 """Reads of a row that a thread starts before it waits for one."""
 _MOST_DEPTH = 16
 _MOST_MOVES = _MOST_DEPTH * THREADS
 
 
-def own_table(k: int, d: int, sum_parts: int, weight_parts: int) -> tuple[int, ...]:
-    """Plan a block's own table: the start of each record, in several copies.
-
-    Return the entries of a record that it holds, the copies, and the parts of sums.
-    """
-    room = _OWN_ENTRIES // k - 2 * weight_parts
-    if room < 0:
-        return 0, 1, 0
-    parts = min(room // d, sum_parts, _MOST_OWN_PARTS)
-    held = 2 * weight_parts + parts * d
-    return held, min(_OWN_ENTRIES // (k * held), WARP), parts
+def own_table(k: int, width: int) -> tuple[int, int]:
+    """Return how much of each record a block holds itself, and in how many copies."""
+    held = min(width, _OWN_ENTRIES // k)
+    return held, min(_OWN_ENTRIES // (k * held), WARP) if held else 1
 
 
 def depth_for(rows_per_thread: float) -> int:
@@ -64,56 +56,41 @@ def _divide(index: int, width: int) -> Any:
 
 
 @inline
-def _add(
-    tables: Any, cluster: int, place: int, count: Any, unit: float, is_own: bool
-) -> None:
-    """Add a count of units to the block's own table, or else to the change."""
+def _add(tables: Any, cluster: int, place: int, count: Any, unit: float) -> None:
+    """Add to the block's own table if that holds the place, which is much faster."""
     change, width, own, copy, held = tables
-    amount = count * unit
-    if is_own:
+    if int32(place) < held:
         before = cuda.atomic.add(own, uint32(copy + cluster * held + place), count)
-        after = int32(before + count)
-        if int32((before ^ after) & (count ^ after)) >= 0:
+        after = int64(before) + int64(count)
+        count = after - int64(int32(after))  # What overflow has lost.
+        if count == 0:
             return
-        amount = math.copysign(2.0**32, amount) * unit  # What overflow has lost.
-    if amount != 0:
-        cuda.atomic.add(change, uint32(cluster * width + place), amount)
+    cuda.atomic.add(change, uint32(cluster * width + place), count * unit)
 
 
 @inline
-def _move_value(tables: Any, move: Any, place: int, value: float, grids: Any) -> None:
-    """Move the parts of a value from one cluster's sums to another's."""
-    (old, new), (grid, first_units, d, own_parts) = move, grids
-    for level in range(own_parts):
-        if level > 1 and value == 0:
-            return
-        count, unit = int32(value * first_units[1, level]), first_units[0, level]
-        _add(tables, new, place + level * d, count, unit, True)
+def _move(tables: Any, move: Any, value: float, unit: float, inverse: float) -> Any:
+    """Move the part of `value` in one unit between two records; return the rest.
+
+    A move is the old and the new cluster, the place in each, and the sign at the old.
+    """
+    (old, new, leaves, joins, sign), count = move, int32(value * inverse)
+    if count:
+        _add(tables, new, joins, count, unit)
         if old >= 0:
-            _add(tables, old, place + level * d, int32(-count), unit, True)
-        value -= count * unit
-    level = own_parts
-    while value != 0 and level < grid.shape[1]:
-        count, unit = int32(value * grid[1, uint32(level)]), grid[0, uint32(level)]
-        _add(tables, new, place + level * d, count, unit, False)
-        if old >= 0:
-            _add(tables, old, place + level * d, int32(-count), unit, False)
-        value, level = value - count * unit, level + 1
+            _add(tables, old, leaves, int32(sign * count), unit)
+    return value - count * unit
 
 
 @inline
-def _move_weight(
-    tables: Any, move: Any, weight: float, grid: Array, weighted: int
+def _move_parts(
+    tables: Any, move: Any, value: float, grid: Array, level: int, stride: int
 ) -> None:
-    (old, new), parts, is_own = move, grid.shape[1] if weighted else 1, tables[4] > 0
-    for level in span(0, parts, 1):
-        count, unit = int32(1), 1.0
-        if weighted:
-            count, unit = int32(weight * grid[1, level]), grid[0, level]
-            weight -= count * unit
-        _add(tables, new, level, count, unit, is_own)
-        if old >= 0:
-            _add(tables, old, parts + level, count, unit, is_own)
+    old, new, leaves, joins, sign = move
+    while value != 0 and level < grid.shape[1]:
+        part = old, new, leaves + level * stride, joins + level * stride, sign
+        units = grid[0, uint32(level)], grid[1, uint32(level)]
+        value, level = _move(tables, part, value, units[0], units[1]), level + 1
 
 
 def accumulate(
@@ -127,7 +104,6 @@ def accumulate(
     k: int,
     held: int,
     copies: int,
-    own_parts: Fixed,
     is_first: int,
     d: Fixed,
     team: Fixed,
@@ -143,12 +119,8 @@ def accumulate(
     moves = cuda.shared.array(_MOST_MOVES, np.uint16)
     tally = cuda.shared.array(1, np.int32)
     values = cuda.local.array(_AT_ONCE, x.dtype)
-    units = cuda.local.array((2, _MOST_OWN_PARTS), np.float64)
     thread, threads, n = cuda.threadIdx.x, cuda.blockDim.x, labels.size
-    for level in range(own_parts):
-        units[0, level], units[1, level] = sum_grid[0, level], sum_grid[1, level]
-    weight_parts = weight_grid.shape[1] if weighted else 1
-    grids = sum_grid, units, d, own_parts
+    weight_parts, top = weight_grid.shape[1], (sum_grid[0, 0], sum_grid[1, 0])
     width = d * sum_grid.shape[1] + 2 * weight_parts
     table = change[_divide(cuda.blockIdx.x, len(change))[1]]
     copy = int32(_divide(thread // team, copies)[1] * k * held)
@@ -172,7 +144,7 @@ def accumulate(
         count = tally[0]
         for index in span(thread // team, count, threads // team):
             row = uint32(first + int64(moves[uint32(index)]))
-            move = int32(-1) if is_first else counted[row], labels[row]
+            old, new = int32(-1) if is_first else counted[row], labels[row]
             weight = weights[row] if weighted else 1.0
             for start in span(thread % team, d, _AT_ONCE * team):
                 for i in range(_AT_ONCE):
@@ -183,15 +155,18 @@ def accumulate(
                 for i in range(_AT_ONCE):
                     if i * team < d and (is_even or start + i * team < d):
                         place = 2 * weight_parts + start + i * team
+                        move = old, new, place, place, -1
                         value: Any = np.float64(values[i])
                         if weighted:
                             product = rounded_product((value, weight))
                             error = fused_multiply_add((value, weight, -product))
-                            _move_value(tables, move, place, error, grids)
+                            _move_parts(tables, move, error, sum_grid, 0, d)
                             value = product
-                        _move_value(tables, move, place, value, grids)
+                        value = _move(tables, move, value, top[0], top[1])
+                        _move_parts(tables, move, value, sum_grid, 1, d)
             if thread % team == 0:
-                _move_weight(tables, move, weight, weight_grid, weighted)
+                move = old, new, weight_parts, 0, 1
+                _move_parts(tables, move, weight, weight_grid, 0, 1)
         cuda.syncthreads()
         for index in span(thread, count, threads):
             row = uint32(first + int64(moves[uint32(index)]))
