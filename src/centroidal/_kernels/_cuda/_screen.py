@@ -3,9 +3,8 @@
 Rows y and centres c are shifted to the origin and scaled, and float16 products give
 the *score* ``|c|**2 - 2 y.c``. Each score is lowered by a bound on its own error.
 A row whose best score is then below all others, even when raised by that bound, is
-labelled; any other is *doubtful*. The coarse screen rounds each
-number to float16. The fine one also keeps a float16 remainder, and with three
-products comes near to float32.
+labelled; any other is *doubtful*. The coarse screen rounds each number to float16. The
+fine one also keeps a float16 remainder, and with three products comes near to float32.
 
 Centres come in *groups* of 32. The best is found from the least score in each group
 and the least at each position in a group, which costs less than ranking the scores.
