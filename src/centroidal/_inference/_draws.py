@@ -14,12 +14,11 @@ from .._arrays import Host
 from .._blocks._moving import MovingRows
 from .._clustering import Seeding
 from .._kernels._polynomials import expand, powers
+from .._kernels._seeds import SEED_TIE
 from .._kernels._sets import remove
 from .._kernels._tracks import n_terms
 from ._laws import Law, Weight
 
-_TIE = 2.0**-30
-"""As in the seeding: a later candidate must gain this share more to win."""
 _TOLERANCE = 1e-4
 """The error of interpolation in the log of the chance."""
 _SPLIT = 16
@@ -76,7 +75,7 @@ class _Draws:
             )
         logs = np.log(np.maximum(nearest / before, 2.0**-200)).sum(axis=(0, 1))
         gains = before - sums[1:].reshape(rounds, trials, -1)
-        enough = gains.max(axis=1, keepdims=True) * (1 - _TIE)
+        enough = gains.max(axis=1, keepdims=True) * (1 - SEED_TIE)
         return logs, ((gains >= enough).argmax(axis=1) == self.winners[:, None]).all(
             axis=0
         )
