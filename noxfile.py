@@ -23,7 +23,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Run mypy, strictly, on the source."""
-    session.install(".[jax]", *group("types"))
+    session.install(".[dask,jax,plot]", *group("types"))
     session.run("mypy")
 
 
@@ -31,7 +31,8 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Test the installed package; name an extra such as cuda12 to add CuPy."""
     session.install(
-        f".[{','.join(['jax', 'sklearn', *session.posargs])}]", *group("tests")
+        f".[{','.join(['dask', 'jax', 'plot', 'sklearn', *session.posargs])}]",
+        *group("tests"),
     )
     # The test processes take the cores; BLAS threads would only spin beside them.
     session.run(*PYTEST, env={"OPENBLAS_NUM_THREADS": "1"})
