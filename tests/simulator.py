@@ -5,6 +5,7 @@ warp exchanges, a model of each instruction in `_hardware`, and a stand-in for C
 """
 
 import importlib
+import os
 import sys
 import threading
 from contextlib import contextmanager, nullcontext, suppress
@@ -100,6 +101,13 @@ def as_array(array, shape):
     return array
 
 
+def shared_array(memory, shape, dtype):
+    """Give all threads one array for each line that asks, without a traceback."""
+    caller = sys._getframe(1)
+    line = caller.f_code.co_filename, caller.f_lineno
+    return memory._allocations.setdefault(line, np.empty(shape, dtype))
+
+
 @cache
 def hardware():
     from numba import cuda
@@ -130,14 +138,30 @@ def hardware():
                 raise thread.exception[0].with_traceback(thread.exception[1])
         assert not any(w.barrier.broken for w in [block, *block.warps]), "deadlock"
 
+    # A woken thread then waits its turn, instead of fighting for the GIL.
+    if hasattr(os, "SCHED_BATCH"):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     kernel.BlockManager.run = run_block
     kernelapi.FakeCUDAModule.shfl_xor_sync = shuffle
     kernelapi.FakeCUDAModule.any_sync = vote
-    jit = cuda.jit
-    cuda.jit = lambda function, forceinline=False, **options: jit(function, **options)
+    kernelapi.FakeCUDAShared.array = shared_array
+
+    class Cuda:
+        """`cuda` as the running kernel sees it.
+
+        The simulator would swap that in on each call of a device function, under
+        a lock for which all threads queue.
+        """
+
+        def jit(self, function, device=False, forceinline=False):
+            return function if device else cuda.jit(function)
+
+        def __getattr__(self, name):
+            return getattr(kernel._get_kernel_context() or cuda, name)
+
     return SimpleNamespace(
         **{f"read_{count}": partial(read, count=count) for count in (1, 2, 4)},
-        cuda=cuda,
+        cuda=Cuda(),
         carray=as_array,
         span=range,
         fused_multiply_add=fused_multiply_add,

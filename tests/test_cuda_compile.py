@@ -4,6 +4,7 @@ import inspect
 import math
 import pkgutil
 import re
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -29,6 +30,8 @@ SHAPES = [
     ("float64", 300, 40),
     ("float32", 300, 70),
 ]
+SHARES = 8
+"""The kernels are dealt out to this many tests, which can run side by side."""
 
 
 def call_every_primitive(kernels, dtype, d, k, *, only_labels):
@@ -90,18 +93,20 @@ def package():
             yield simulator.import_kernels()
 
 
-@pytest.mark.parametrize("capability", [75, 86, 90])
-def test_every_kernel_compiles(package, capability):
-    for variant, count in launches(package, capability).items():
-        ptx, name = (
-            package._compile.to_ptx(variant, capability),
-            variant.function.__name__,
-        )
-        assert f".target sm_{capability}" in ptx
-        assert len(re.findall(rf"\.param .*\b{name}_param_\d+", ptx)) == count
-        # An array that is not kept in registers would be many times slower.
-        assert ".local" not in ptx, variant
-        assert package._compile.assemble(ptx, capability).startswith(b"\x7fELF")
+@pytest.mark.parametrize("share", range(SHARES))
+def test_every_kernel_compiles(package, monkeypatch, share):
+    compiler = package._compile
+    # Then Numba infers the types of a variant once, for all capabilities.
+    monkeypatch.setattr(compiler, "entry_point", cache(compiler.entry_point))
+    for capability in 75, 86, 90:
+        variants = list(launches(package, capability).items())
+        for variant, count in variants[share::SHARES]:
+            ptx, name = compiler.to_ptx(variant, capability), variant.function.__name__
+            assert f".target sm_{capability}" in ptx
+            assert len(re.findall(rf"\.param .*\b{name}_param_\d+", ptx)) == count
+            # An array that is not kept in registers would be many times slower.
+            assert ".local" not in ptx, variant
+            assert compiler.assemble(ptx, capability).startswith(b"\x7fELF")
 
 
 def test_no_kernel_is_left_out(package):
