@@ -342,16 +342,6 @@ def test_a_function_of_one_row_is_caught_on_a_square_array():
         rule.integrate(lambda row: row[0] ** 2)
 
 
-def test_a_cov_with_its_columns_in_another_order():
-    class Frame(np.ndarray):
-        columns = "abc"
-
-    cov = np.eye(3).view(Frame)
-    cov.columns = "bac"
-    with pytest.raises(ValueError, match="same order"):
-        ct.compare_clusters(X.view(Frame), refit()(), 0, 1, cov=cov, condition="path")
-
-
 def test_a_nan_from_f_names_its_row():
     def f(points):
         return np.where(points[:, 0] == 4321, np.nan, 1)

@@ -9,6 +9,8 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
+from ._frames import Columns, is_xarray, unlabelled
+
 Array: TypeAlias = Any
 """An array of any array API library, on any device."""
 Host: TypeAlias = NDArray[Any]
@@ -20,6 +22,11 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or bool(compat.is_array_api_obj(value))
 
 
+def has_device(value: Any) -> bool:
+    """Tell whether an argument lies somewhere; a list or a frame goes where needed."""
+    return is_array(value) or is_xarray(value)
+
+
 def namespace(x: Array) -> Namespace:
     return np if isinstance(x, np.ndarray | np.generic) else compat.array_namespace(x)
 
@@ -29,7 +36,7 @@ def to_host(x: Array) -> Host:
         return np.asarray(x)
     if compat.is_cupy_array(x):
         return np.asarray(x.get())
-    return np.from_dlpack(x, device="cpu")
+    return np.from_dlpack(x.detach() if compat.is_torch_array(x) else x, device="cpu")
 
 
 def is_floating(x: Array) -> bool:
@@ -41,7 +48,7 @@ def is_floating(x: Array) -> bool:
 def as_array(name: str, value: Any) -> Array:
     """Return `value` as an array of real numbers; non-arrays become NumPy arrays."""
     if type(value) is not np.ndarray or value.dtype == object:
-        value = _unwrap(name, value)
+        value = _unwrap(name, unlabelled(name, value))
     if isinstance(value, np.ndarray):
         real = value.dtype.kind in "biuf"
     else:
@@ -63,6 +70,8 @@ def _unwrap(name: str, value: Any) -> Array:
         raise ValueError(
             f"`{name}` is masked at {position(index)}. Drop or fill masked values."
         )
+    if compat.is_torch_array(value):
+        return value.detach()  # No gradient passes through exact sums.
     if compat.is_array_api_obj(value) and not compat.is_numpy_array(value):
         return value
     try:
@@ -95,9 +104,9 @@ def as_matrix(name: str, value: Any) -> Array:
 
 
 def as_companion(name: str, value: Any, x: Array) -> Array:
-    """Return an argument that goes with `x`: an array of its kind, or a plain list."""
+    """Read an argument that goes with `x`: an array of its kind, a list or a frame."""
     array = as_array(name, value)
-    if is_array(value):
+    if has_device(value):
         check_same_place(name, array, x)
     return array
 
@@ -128,17 +137,6 @@ def check_same_place(name: str, array: Array, x: Array) -> None:
     )
 
 
-def check_same_columns(name: str, frame: Any, x: Any) -> None:
-    """Refuse two data frames whose columns are the same but for their order."""
-    if hasattr(frame, "columns") and hasattr(x, "columns"):
-        ours, theirs = list(frame.columns), list(x.columns)
-        if ours != theirs and set(ours) == set(theirs):
-            raise ValueError(
-                f"`{name}` has the columns {ours}, but the data have {theirs}. "
-                "Put them in the same order."
-            )
-
-
 def _describe(x: Array) -> str:
     library = namespace(x).__name__.removeprefix("array_api_compat.")
     return f"a {library} array on {compat.device(x)}"
@@ -149,13 +147,31 @@ def position(index: Any) -> str:
     return ", ".join(f"{a} {i}" for a, i in zip(("row", "column"), index, strict=False))
 
 
+class NotFinite(ValueError):
+    """Holds an argument's name, a value and its index, for `public` to put in words."""
+
+    @property
+    def name(self) -> str:
+        return str(self.args[0])
+
+    def message(self, columns: Columns) -> str:
+        name, value, (row, *column) = self.args
+        what = "NaN" if np.isnan(value) else f"infinity ({value})"
+        where = f"{position([row, *column])} (counting from 0)"
+        if columns is not None and column:
+            what = what.replace("NaN", "NaN or an empty cell")
+            where = f"row {row} (counting from 0), column {columns[column[0]]!r}"
+        return (
+            f"`{name}` has {what} at {where}. "
+            "Drop or fill the values that are not finite."
+        )
+
+    def __str__(self) -> str:
+        return self.message(None)
+
+
 def check_finite(name: str, values: Host, first_row: int = 0) -> None:
     finite = np.isfinite(values)
     if not finite.all():
-        row, *column = np.argwhere(~finite)[0]
-        value = values[row, *column]
-        raise ValueError(
-            f"`{name}` has {'NaN' if np.isnan(value) else f'infinity ({value})'} at "
-            f"{position([first_row + row, *column])} (counting from 0). "
-            "Drop or fill the values that are not finite."
-        )
+        row, *column = np.argwhere(~finite)[0].tolist()
+        raise NotFinite(name, float(values[row, *column]), [first_row + row, *column])

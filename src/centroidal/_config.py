@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple, get_args
 from ._checks import check_choice, check_integer
 
 KernelChoice = Literal["auto", "portable", "cpu", "cuda"]
+ProgressChoice = Literal["auto"] | bool
 
 
 class Settings(NamedTuple):
     kernels: KernelChoice = "auto"
     threads: int | None = None
+    progress: ProgressChoice = "auto"
 
 
 _DEFAULTS = Settings()
@@ -21,9 +23,12 @@ settings = ContextVar("centroidal.settings", default=_DEFAULTS)
 
 @contextmanager
 def config(
-    *, kernels: KernelChoice | None = None, threads: int | None = None
+    *,
+    kernels: KernelChoice | None = None,
+    threads: int | None = None,
+    progress: ProgressChoice | None = None,
 ) -> Iterator[None]:
-    """Choose kernels and threads inside a ``with`` block, for the calling thread.
+    """Choose kernels, threads and progress bars in a ``with`` block, for this thread.
 
     An option that is left out keeps its value from the enclosing block.
 
@@ -38,6 +43,9 @@ def config(
     threads : int, optional
         The most threads that the tuned kernels use. By default, one for each core
         that this process may run on.
+    progress : "auto" or bool, optional
+        ``"auto"``, the default, shows a bar on a terminal or in a notebook once a call
+        has run for two seconds. True shows it at once, even in a pipe; False never.
 
     Examples
     --------
@@ -52,6 +60,10 @@ def config(
         chosen = chosen._replace(kernels=kernels)
     if threads is not None:
         chosen = chosen._replace(threads=check_integer("threads", threads, low=1))
+    if progress is not None:
+        if not isinstance(progress, bool) and progress != "auto":
+            raise ValueError(f'`progress` is {progress!r}. Pass True, False or "auto".')
+        chosen = chosen._replace(progress=progress)
     token = settings.set(chosen)
     try:
         yield

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, as_matrix, check_same_columns
+from ._arrays import Array, as_matrix
 from ._blocks import Assignment
 from ._checks import check_flag, check_integer, check_real
 from ._clustering import check_init, check_k, kmeans, lloyd, load_rows
+from ._frames import check_by_column, columns_of
 from ._inference import compare_clusters
 from ._inference._noise import invert
 from ._quadrature import integrate, quadrature
@@ -216,7 +217,7 @@ def kmeans_inference(
     verbose : bool
         Whether to warn that `sig` was estimated.
     """
-    check_same_columns("SigInv", SigInv, X)
+    check_by_column("SigInv", SigInv, columns_of(X))
     X = as_matrix("X", X)
     first = _starting_rows(X, check_integer("k", k, low=2), seed)
     a = check_integer("cluster_1", cluster_1, low=1, high=k)
@@ -227,7 +228,7 @@ def kmeans_inference(
         )
     noise = _noise(iso, sig, SigInv, X.shape[1])
     fit = kmeans(X, k, init=first, max_iter=check_integer("iter_max", iter_max, low=1))
-    if fit._recipe.refilled:
+    if fit._recipe is not None and fit._recipe.refilled:
         raise _emptied(k, seed)
     test = compare_clusters(X, fit, a - 1, b - 1, condition="path", **noise)
     if verbose and test.noise == "median":

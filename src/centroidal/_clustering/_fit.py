@@ -7,6 +7,9 @@ import numpy as np
 from .._arrays import Array, Host, as_matrix, as_weights
 from .._blocks import Assignment, Job, Rows
 from .._checks import check_integer, check_real, check_rng
+from .._frames import check_by_row, columns_of
+from .._progress import counted
+from .._public import public
 from ._lloyd import Step, lloyd
 from ._recipe import Recipe, Seeding, Stage, signature
 from ._result import KMeansResult
@@ -58,7 +61,8 @@ def run_once(
 ) -> Run:
     seeding = start.draw(rows, k, rng)
     assignment, refilled = Assignment(rows), False
-    for step in lloyd(assignment, first_centers(rows, seeding), max_iter, tol):
+    steps = lloyd(assignment, first_centers(rows, seeding), max_iter, tol)
+    for step in counted("iterations", steps):
         refilled |= bool(step.refills)
     return Run(assignment, step, seeding, refilled)
 
@@ -77,6 +81,7 @@ class _Outcome(NamedTuple):
     last: Step
 
 
+@public
 def kmeans(
     x: Array,
     k: int,
@@ -97,7 +102,7 @@ def kmeans(
     Parameters
     ----------
     x : array of shape (n, d) or (n,)
-        Finite real numbers, as a NumPy, JAX or CuPy array or a list. A 1-D array is
+        Finite real numbers, as an array, a data frame or a list. A 1-D array is
         one column. Integers are clustered in float64, and float16 in float32.
     k : int
         The number of clusters, at most the number of distinct rows. A cluster that
@@ -133,9 +138,10 @@ def kmeans(
     >>> fit.predict([[8, 5]])
     array([1])
     """
-    x = as_matrix("x", x)
+    check_by_row("weights", weights, x)
+    x, columns = as_matrix("x", x), columns_of(x)
     k = check_k(k, x.shape[0])
-    start = check_init(init, x, k)
+    start = check_init(init, x, k, columns)
     n_init = check_integer("n_init", n_init, low=1)
     if n_init > 1 and not start.is_random:
         raise ValueError(
@@ -150,7 +156,7 @@ def kmeans(
 
     seedings: list[Seeding] = []
     best, n_steps, refilled = None, 0, False
-    for _ in range(n_init):
+    for _ in counted("starts", range(n_init), n_init):
         assignment, last, seeding, refills = run_once(
             rows, k, start, max_iter, tol, rng
         )
@@ -173,5 +179,6 @@ def kmeans(
         inertia=best.inertia,
         n_iter=best.last.n_iter,
         converged=best.last.converged,
+        columns=columns,
         _recipe=start.earlier.continued(recipe) if start.earlier else recipe,
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks import Rows
+from .._results import stored
 
 
 class Seeding(NamedTuple):
@@ -62,3 +63,6 @@ class Recipe(NamedTuple):
             weighted=self.weighted or later.weighted,
             refilled=self.refilled or later.refilled,
         )
+
+
+stored(Recipe, Seeding, Signature, Stage)

@@ -1,15 +1,18 @@
 """What `kmeans` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from .._arrays import Array, as_matrix, check_same_place, is_array, to_host
-from .._blocks import Job, Rows
+from .._arrays import Array, as_matrix, check_same_place, has_device, to_host
+from .._blocks import Job, Rows, float_dtype
+from .._frames import Columns, check_columns, columns_of
 from .._kernels import backend_of
+from .._public import public
+from .._results import Result, Summary, by_column
 from ._recipe import Recipe
 
 
-@dataclass(frozen=True, eq=False)
-class KMeansResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class KMeansResult(Result, static=["columns"], dropped=["_recipe"]):
     """A k-means fit. Its arrays are of the data's kind, on the data's device.
 
     Attributes
@@ -26,6 +29,8 @@ class KMeansResult:
         The number of times that the centres were updated.
     converged : bool
         Whether the labels had settled, within `tol`, when the loop stopped.
+    columns : tuple or None
+        The names of the data's columns, if they had any.
     """
 
     centers: Array
@@ -34,21 +39,36 @@ class KMeansResult:
     inertia: float
     n_iter: int
     converged: bool
-    _recipe: Recipe = field(repr=False)
+    columns: Columns
+    _recipe: Recipe | None
+    """JAX drops it; else it would compile a function anew for each fit."""
 
+    def _summary(self) -> Summary:
+        (k, d), (n,) = self.centers.shape, self.labels.shape
+        names = "inertia", "n_iter", "converged"
+        centers = by_column(self.centers, self.columns)
+        return Summary(
+            f"{k} clusters of {n} x {d} data",
+            {name: getattr(self, name) for name in names},
+            [("cluster", range(k)), ("size", self.sizes), *centers],
+        )
+
+    @public
     def predict(self, x: Array) -> Array:
         """Label each row with its nearest centre; ties go to the lower index.
 
         Parameters
         ----------
         x : array of shape (m, d)
-            Of the same kind as the fit's data, and on the same device; or a list.
+            Of the same kind as the fit's data, and on the same device; or a list
+            or a data frame. If its columns have names, they must be the fit's.
 
         Returns
         -------
         array of shape (m,)
         """
-        given_as_array, x = is_array(x), as_matrix("x", x)
+        check_columns("x", columns_of(x), "the fit", self.columns)
+        given_as_array, x = has_device(x), as_matrix("x", x)
         if not given_as_array:
             x = backend_of(self.centers).adopt(x)
         check_same_place("fit.centers", self.centers, x)
@@ -58,5 +78,9 @@ class KMeansResult:
                 f"`x` has shape {tuple(x.shape)}; expected (m, {d}), with the fit's "
                 f"columns. Pass a single row with shape (1, {d})."
             )
+        backend = backend_of(x)
+        if backend.is_traced(x, self.centers):
+            dtype = float_dtype(backend, x)
+            return backend.traced_step(x, self.centers, None, dtype)[1]
         centers = to_host(self.centers)
         return Rows(x, job=Job(k, 1), centers=centers).nearest(centers)

@@ -9,6 +9,7 @@ from .._arrays import Host
 from .._blocks import Rows, SeedDistances
 from .._blocks._distinct import distinct_rows, first_occurrences, rows_at
 from .._limits import NEGLIGIBLE_WEIGHT
+from .._progress import advance, stage
 from ._recipe import Seeding
 
 
@@ -43,7 +44,14 @@ def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Seeding:
     """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
     first = rows_at(rows, rng.random(1))
     quantiles = rng.random((k - 1, 2 + int(math.log(k))))
-    candidates, winners = SeedDistances(rows, rows.take(first)).grow(quantiles)
+    distances, batches = SeedDistances(rows, rows.take(first)), []
+    # Kernels that queue their rounds would wait for the device after each batch.
+    size = 64 if rows.kernels.grows_seeds else max(2**22 // (rows.n * rows.d), 1)
+    with stage("seeding", k - 1):
+        for start in range(0, max(k - 1, 1), size):
+            batches.append(distances.grow(quantiles[start : start + size]))
+            advance(len(batches[-1][1]))
+    candidates, winners = map(np.concatenate, zip(*batches, strict=True))
     if len(winners) < k - 1:
         raise too_few_rows(rows, k, len(winners) + 1)
     chosen = np.append(first, candidates[np.arange(k - 1), winners])

@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import Array, Host, as_array, as_companion, check_finite, to_host
 from .._blocks import Rows, check_magnitude, float_dtype
 from .._checks import check_choice
+from .._frames import Columns, check_columns, columns_of
 from .._kernels import backend_of
 from .._limits import LARGEST
 from ._recipe import Recipe, Seeding
@@ -39,17 +40,18 @@ def first_centers(rows: Rows, seeding: Seeding) -> Host:
     return seeding.centers.astype(rows.dtype)
 
 
-def check_init(init: Any, x: Array, k: int) -> Start:
+def check_init(init: Any, x: Array, k: int, columns: Columns = None) -> Start:
     if isinstance(init, str) or init is None:
         check_choice("init", init, ["k-means++", "random"])
         return Start("random" if init == "random" else "k-means++")
     if isinstance(init, KMeansResult):
-        earlier, centers = init._recipe, init.centers
+        earlier, centers, names = init._recipe, init.centers, init.columns
     else:
         array = as_array("init", init)
         if array.ndim == 1 and backend_of(array).xp.isdtype(array.dtype, "integral"):
             return Start(Seeding(_check_rows(to_host(array), x.shape[0], k)))
-        earlier, centers = None, init
+        earlier, centers, names = None, init, columns_of(init)
+    check_columns("init", names, "`x`", columns)
     values = read_centers("init", check_centers("init", centers, x, k), x)
     return Start(Seeding(centers=values), earlier)
 

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from .._arrays import Array, as_matrix, as_weights, is_array
+from .._arrays import Array, as_array, as_matrix, as_weights, has_device
 from .._blocks import Assignment, Job, Rows, float_dtype
+from .._frames import check_by_row, check_columns, columns_of
 from .._kernels import backend_of
+from .._public import public
 from ._start import check_centers, read_centers
 
 
+@public
 def lloyd_step(
     x: Array, centers: Array, *, weights: Array | None = None
 ) -> tuple[Array, Array]:
@@ -39,9 +42,11 @@ def lloyd_step(
     >>> centers.ravel(), labels
     (array([ 1., 10.]), array([0, 0, 1]))
     """
-    given_as_array, x = is_array(x), as_matrix("x", x)
-    if not given_as_array and is_array(centers):
-        x = backend_of(centers).adopt(x)
+    check_by_row("weights", weights, x)
+    check_columns("centers", columns_of(centers), "`x`", columns_of(x))
+    given_as_array, x = has_device(x), as_matrix("x", x)
+    if not given_as_array and has_device(centers):
+        x = backend_of(as_array("centers", centers)).adopt(x)
     centers, weights = check_centers("centers", centers, x), as_weights(weights, x)
     backend = backend_of(x)
     if backend.is_traced(x, centers, weights):

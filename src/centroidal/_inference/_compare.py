@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from .._arrays import Array, check_same_columns
+from .._arrays import Array
 from .._checks import check_choice
 from .._clustering import KMeansResult
+from .._progress import counted
+from .._public import public
 from ._condition import condition as find_regions
 from ._courses import Courses, lines, ray_law
 from ._hotelling import check_estimable, hotelling
@@ -56,7 +58,7 @@ def _compare(
         noise = noise.estimated(subject.rows)
         rounding = Rounding(subject, noise)
         name = "unknown cov" if noise.kind == "unknown" else noise.name
-        for a, b in pairs:
+        for a, b in counted("pairs", pairs, len(pairs)):
             law: Law
             if noise.kind == "unknown":
                 courses, law = hotelling(subject, a, b)
@@ -68,6 +70,7 @@ def _compare(
     return subject, tests
 
 
+@public
 def compare_clusters(
     x: Array,
     fit: KMeansResult,
@@ -144,15 +147,13 @@ def compare_clusters(
     >>> test.naive_pvalue < 1e-6, test.pvalue > 0.05, test.noise
     (True, True, 'unknown cov')
     """
-    check_same_columns("cov", cov, x)
     request = check_request(x, fit, condition, budget, independent_init)
     pair = request.check_pair(a, b)
-    _, (test,) = _compare(
-        request, [pair], check_noise(sigma, cov, row_cov, request.x.shape)
-    )
+    _, (test,) = _compare(request, [pair], check_noise(sigma, cov, row_cov, x, request))
     return test
 
 
+@public
 def compare_pairs(
     x: Array,
     fit: KMeansResult,
@@ -192,11 +193,10 @@ def compare_pairs(
     >>> table.pairs, table.adjusted_pvalue < 0.001
     (((0, 1), (0, 2), (1, 2)), array([ True,  True,  True]))
     """
-    check_same_columns("cov", cov, x)
     request = check_request(x, fit, condition, budget, independent_init)
     chosen = request.check_pairs(pairs)
     check_choice("adjust", adjust, ADJUSTMENTS)
     subject, tests = _compare(
-        request, chosen, check_noise(sigma, cov, row_cov, request.x.shape)
+        request, chosen, check_noise(sigma, cov, row_cov, x, request)
     )
     return tabulate(subject.rows, tests, adjust)

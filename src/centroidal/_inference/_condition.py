@@ -9,6 +9,7 @@ from .._arrays import Host
 from .._blocks._moving import MovingRows
 from .._kernels._sets import around, clip, subtract, union
 from .._kernels._types import TIE_BELOW
+from .._progress import counted, stage
 from ._courses import Courses
 from ._draws import chance_of_draws
 from ._laws import Law
@@ -56,7 +57,8 @@ def condition(
     if walks and subject.fit.converged and recipe.stages[-1].tol < 1 / subject.rows.n:
         tracer.keep_fixed_point()
         outer = tracer.allowed
-    flags = tracer.follow_fit()
+    with stage("replaying the fit", recipe.n_steps):
+        flags = tracer.follow_fit()
     paths, ties = tracer.allowed, tracer.ties.tolist()
     del tracer
 
@@ -85,7 +87,8 @@ def condition(
             at_rest = partial(courses.at_rest, which=slice(index, index + 1))
             bounds, work = (todo[0, 0], todo[-1, 1]), _work(subject, single, n_tests)
             prober = Prober(subject, single, at_rest, flags, bounds, work)
-            found, todo = walk(law, prober, found, todo)
+            with stage("walking"):
+                found, todo = walk(law, prober, found, todo)
         return Region(law, found, union(unknown, todo), weight, tie > 0)
 
-    return [region(index) for index in range(len(laws))]
+    return [region(index) for index in counted("tests", range(len(laws)), len(laws))]

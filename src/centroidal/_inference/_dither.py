@@ -7,6 +7,8 @@ import numpy as np
 from .._arrays import Array, Host, Namespace, as_array, as_matrix, check_finite, to_host
 from .._blocks import Job, Rows
 from .._checks import check_rng
+from .._frames import check_by_column, columns_of, labelled_like
+from .._public import public
 from ._rounding import grid_steps, sample_rows
 
 _SAMPLE_ROWS = 2**16
@@ -43,6 +45,7 @@ def _common_step(xp: Namespace, column: Array) -> float:
     )
 
 
+@public
 def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     """Add uniform noise of up to half a rounding step either way to each value.
 
@@ -62,7 +65,7 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     Returns
     -------
     array
-        A new floating array, of the shape and kind of `x`; NumPy for a data frame.
+        New floating values, of the shape and kind of `x`, and with its labels.
 
     Examples
     --------
@@ -73,6 +76,7 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
            [2.31, 1.05],
            [3.11, 0.9 ]])
     """
+    check_by_column("step", step, columns_of(x))
     given = as_array("x", x)
     matrix, rng = as_matrix("x", given), check_rng(rng)
     steps = None if step is None else _check_steps(step, matrix.shape[1])
@@ -92,4 +96,4 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
             )
             for (chunk,) in backend.chunks(rows.d, matrix)
         ]
-        return xp.reshape(xp.concat(chunks), given.shape)
+        return labelled_like(x, xp.reshape(xp.concat(chunks), given.shape))

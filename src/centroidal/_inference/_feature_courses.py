@@ -44,8 +44,8 @@ def given_features(
     deviations = np.linalg.norm(factor[columns], axis=1)
     if len(wrong := columns[(deviations == 0) & (differences != 0)]):
         raise ValueError(
-            f"`cov` gives column {wrong[0]} no noise, but the clusters differ in it. "
-            "Pass a `cov` in which it has a positive variance."
+            f"`cov` gives column {subject.columns[wrong[0]]!r} no noise, but the "
+            "clusters differ in it. Pass a `cov` in which it has a positive variance."
         )
     covariances = factor @ factor[columns].T / np.where(deviations > 0, deviations, 1)
     return Features(differences, deviations, covariances)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .._arrays import (
     as_companion,
     as_matrix,
     check_finite,
-    check_same_columns,
+    has_device,
     is_array,
     to_host,
 )
@@ -23,8 +23,12 @@ from .._blocks import check_magnitude
 from .._blocks._moving import TRACK_ENTRIES
 from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
+from .._frames import check_by_row, columns_of
 from .._kernels import backend_of
 from .._limits import LARGEST
+from .._progress import counted
+from .._public import public
+from .._results import stored
 from ._condition import condition as find_regions
 from ._courses import Courses
 from ._feature_courses import given_features, on_arcs, on_lines, sampled_features
@@ -39,7 +43,7 @@ from ._results import (
     tabulate,
 )
 from ._rounding import Rounding
-from ._subject import Request, Subject, check_request, column_names
+from ._subject import Request, Subject, check_request
 
 _WIDEST_BATCH = 256
 
@@ -61,7 +65,7 @@ class _PlugIn:
     differences: Host
 
     @cached_property
-    def _regions(self) -> list[list[Region]]:
+    def regions(self) -> list[list[Region]]:
         subject, regions = Subject(self.request, len(self.columns)), []
         with subject.backend.scope():
             tested = self.values, self.columns
@@ -78,13 +82,23 @@ class _PlugIn:
                 )
         return regions
 
-    def limits(self, index: int, pvalue: float, level: float) -> tuple[float, float]:
-        ends = [
-            e for each in self._regions for e in each[index].confidence_limits(level)
-        ]
+
+class _FeatureLimits(NamedTuple):
+    """The limits of one of the columns of a `_PlugIn`."""
+
+    plug_in: _PlugIn
+    place: int
+    pvalue: float
+
+    def confidence_limits(self, level: float) -> tuple[float, float]:
+        regions = [each[self.place] for each in self.plug_in.regions]
+        ends = [end for region in regions for end in region.confidence_limits(level)]
         # Clusters cut from one population make the estimate too small.
-        ends += [] if pvalue < 1 - level else [0.0]
+        ends += [] if self.pvalue < 1 - level else [0.0]
         return min(ends), max(ends)
+
+
+stored(_PlugIn, _FeatureLimits)
 
 
 def _test_batch(
@@ -115,19 +129,8 @@ def _test_batch(
         if residuals.norms[index] == 0 and test.statistic != 0:
             # With no spread inside the clusters, nothing measures the noise.
             test, exact = replace(test, pvalue=1.0, log_pvalue=0.0), False
-        limits = partial(plug_in.limits, index, test.pvalue)
+        limits = _FeatureLimits(plug_in, index, test.pvalue)
         yield replace(test, exact=exact, _limits=limits)
-
-
-def _check_same_rows(values: Any, x: Any) -> None:
-    """Refuse two pandas objects whose rows are the same but for their order."""
-    ours: Any = getattr(values, "index", None)
-    theirs: Any = getattr(x, "index", None)
-    comparable = hasattr(ours, "equals") and hasattr(theirs, "equals")
-    if comparable and not ours.equals(theirs) and set(ours) == set(theirs):
-        raise ValueError(
-            "`values` has the rows of `x` in another order. Pass `values.loc[x.index]`."
-        )
 
 
 def _check_values(values: Any, x: Array) -> Array:
@@ -139,7 +142,7 @@ def _check_values(values: Any, x: Array) -> Array:
         )
     backend, first = backend_of(x), 0
     with backend.scope():
-        xp, matrix = backend.xp, matrix if is_array(values) else backend.put(matrix)
+        xp, matrix = backend.xp, matrix if has_device(values) else backend.put(matrix)
         for (chunk,) in backend.chunks(matrix.shape[1], matrix):
             wide = xp.astype(chunk, xp.float64, copy=False)
             if not xp.all(xp.abs(wide) <= LARGEST):
@@ -189,6 +192,7 @@ def _check_features(features: Any, names: Sequence[Any]) -> Host:
     return np.array(columns)
 
 
+@public
 def compare_features(
     x: Array,
     fit: KMeansResult,
@@ -246,7 +250,6 @@ def compare_features(
     >>> int(table.pvalue.argmin()), table[0].pvalue < 1e-10
     (0, True)
     """
-    check_same_columns("cov", cov, x)
     request = check_request(x, fit, condition, budget, independent_init)
     pair = request.check_pair(a, b)
     check_choice("adjust", adjust, ADJUSTMENTS)
@@ -255,10 +258,12 @@ def compare_features(
             "`values` was given with a noise model, which describes only the columns "
             "of `x`. Leave out `sigma`, `cov` and `row_cov`."
         )
-    noise = check_noise(sigma, cov, row_cov, request.x.shape)
-    _check_same_rows(values, x)
+    noise = check_noise(sigma, cov, row_cov, x, request)
+    check_by_row("values", values, x)
     tested = request.x if values is None else _check_values(values, request.x)
-    names = request.columns if values is None else column_names(values, tested.shape[1])
+    names = request.columns
+    if values is not None:
+        names = columns_of(values) or range(tested.shape[1])
     columns = _check_features(features, names)
 
     subject, tests = Subject(request, len(columns)), list[ComparisonResult]()
@@ -267,7 +272,8 @@ def compare_features(
     with subject.backend.scope():
         noise = noise.estimated(subject.rows)
         power = Rounding(subject, noise).power([pair])
-        for batch in np.array_split(columns, math.ceil(len(columns) / width)):
+        batches = np.array_split(columns, math.ceil(len(columns) / width))
+        for batch in counted("batches of features", batches, len(batches)):
             tests += _test_batch(
                 subject, pair, noise, tested, batch, power, len(columns)
             )

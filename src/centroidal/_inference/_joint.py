@@ -11,6 +11,7 @@ from .._blocks._moving import Index
 from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
 from .._kernels._polynomials import expand, require
+from .._public import public
 from ._condition import condition as find_regions
 from ._courses import Courses, arcs, ray_law, summable
 from ._laws import Angle, Law
@@ -122,6 +123,7 @@ def _course(subject: Subject, pairs: Pairs, sigma: float | None) -> tuple[Course
     return courses, Angle.of(tangent, d * rank, df_noise)
 
 
+@public
 def compare_jointly(
     x: Array,
     fit: KMeansResult,

@@ -8,9 +8,10 @@ import numpy as np
 from .._arrays import Host, as_array, check_finite, to_host
 from .._blocks import Rows
 from .._checks import check_real
+from .._frames import check_by_column, check_by_row
 from ._median import median_sigma
 from ._row_cov import RowCov
-from ._subject import Subject
+from ._subject import Request, Subject
 
 MOST_COLUMNS = 2048
 """The side of the largest covariance that is decomposed; that takes several copies."""
@@ -155,7 +156,11 @@ def check_sigma(sigma: Any, others: str) -> Noise:
     )
 
 
-def check_noise(sigma: Any, cov: Any, row_cov: Any, shape: tuple[int, int]) -> Noise:
+def check_noise(sigma: Any, cov: Any, row_cov: Any, x: Any, request: Request) -> Noise:
+    """Read the noise of `x`, as it was given, with its labels."""
+    shape = request.x.shape
+    check_by_column("cov", cov, tuple(request.columns))
+    check_by_row("row_cov", row_cov, x)
     if sigma is not None and cov is not None:
         raise ValueError("Both `sigma` and `cov` were given. Pass only one of them.")
     if (

@@ -17,6 +17,7 @@ from .._clustering import Seeding, first_centers, refill
 from .._kernels import Block, Motion
 from .._kernels._polynomials import require
 from .._kernels._types import TIE
+from .._progress import advance
 from ._courses import Courses, Slide
 from ._replay import FARTHEST_TIE, replay
 from ._subject import Subject, not_the_data
@@ -81,6 +82,7 @@ class Observer:
     def step(self, centers: Host) -> float:
         moved = self._assignment.step(self._base(centers))
         self._narrow(self._assignment, centers)
+        advance()
         return moved
 
     def empty_clusters(self) -> Host:

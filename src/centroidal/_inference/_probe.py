@@ -15,6 +15,7 @@ from .._blocks._moving import MovingRows
 from .._clustering import Seeding, first_centers
 from .._kernels._polynomials import powers, require
 from .._kernels._sets import around
+from .._progress import advance
 from ._replay import FARTHEST_TIE, replay
 from ._subject import Subject
 
@@ -91,6 +92,7 @@ class Prober:
 
     def _locate(self, centers: Host) -> tuple[float, float, _Labelling]:
         self.work -= self._step_work
+        advance()
         moving, kernels, k = self.rows, self.rows.kernels, len(centers)
         window, labels, is_final = self._bounds, [], True
         sums = np.zeros((k, moving.d + 1))

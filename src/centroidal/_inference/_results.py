@@ -2,9 +2,9 @@
 
 import importlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,12 +12,20 @@ from .._arrays import Array, Host, to_host
 from .._blocks import Rows
 from .._checks import check_real
 from .._kernels import backend_of
-from ._laws import Angle, Chi
+from .._public import public
+from .._results import Result, stored
+from ._laws import Angle, Chi, Normal, SignedAngle, Weight
 from ._region import Region
 
+stored(Region, Angle, Chi, Normal, SignedAngle, Weight)
 
-@dataclass(frozen=True, eq=False)
-class ComparisonResult:
+
+class Limits(Protocol):
+    def confidence_limits(self, level: float) -> tuple[float, float]: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonResult(Result, static=["noise", "df", "df_noise", "pairs", "_limits"]):
     """A selective test.
 
     Attributes
@@ -62,8 +70,9 @@ class ComparisonResult:
     df: int
     df_noise: int | None
     pairs: tuple[tuple[int, int], ...]
-    _limits: Callable[[float], tuple[float, float]] | None = field(repr=False)
+    _limits: Limits | None
 
+    @public
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return an equal-tailed selective interval, in the units of `statistic`.
 
@@ -80,7 +89,7 @@ class ComparisonResult:
                 "Pass `sigma` or `cov`, or use `compare_features` for the difference "
                 "in each column."
             )
-        return self._limits(level)
+        return self._limits.confidence_limits(level)
 
 
 def summarise(
@@ -104,12 +113,12 @@ def summarise(
         df=law.df,
         df_noise=law.df_noise if isinstance(law, Angle) else None,
         pairs=tuple(pairs),
-        _limits=region.confidence_limits if isinstance(law, Chi) else None,
+        _limits=region if isinstance(law, Chi) else None,
     )
 
 
-@dataclass(frozen=True, eq=False)
-class ComparisonTable:
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonTable(Result, static=["pairs", "features", "noise"]):
     """Several selective tests. Indexing gives each as a `ComparisonResult`.
 
     Attributes
@@ -134,9 +143,9 @@ class ComparisonTable:
     log_pvalue: Array
     naive_pvalue: Array
     exact: Array
-    intervals: tuple[Array, ...] = field(repr=False)
+    intervals: tuple[Array, ...]
     noise: str
-    _tests: tuple[ComparisonResult, ...] = field(repr=False)
+    _tests: tuple[ComparisonResult, ...]
 
     def __len__(self) -> int:
         return len(self._tests)
@@ -147,6 +156,7 @@ class ComparisonTable:
     def __iter__(self) -> Iterator[ComparisonResult]:
         return iter(self._tests)
 
+    @public
     def confidence_interval(self, level: float = 0.95) -> Array:
         """Return each test's interval, as (m, 2); they are not adjusted for number."""
         limits = np.array([test.confidence_interval(level) for test in self._tests])

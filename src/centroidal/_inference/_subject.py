@@ -11,7 +11,9 @@ from .._arrays import Array, Host, as_matrix, check_same_place, to_host
 from .._blocks import Assignment, Job, Rows
 from .._blocks._moving import Index, Parts, pick
 from .._checks import check_choice, check_flag, check_integer, check_real
-from .._clustering import KMeansResult, signature
+from .._clustering import KMeansResult, Recipe, signature
+from .._frames import check_columns, columns_of
+from .._results import stored
 
 
 def not_the_data(cause: str) -> ValueError:
@@ -21,16 +23,12 @@ def not_the_data(cause: str) -> ValueError:
     )
 
 
-def column_names(table: Any, count: int) -> Sequence[Any]:
-    """Return the names of a data frame's columns, or else their numbers."""
-    return list(table.columns) if hasattr(table, "columns") else range(count)
-
-
 class Request(NamedTuple):
     """The arguments that all tests share, checked without reading the data."""
 
     x: Array
     fit: KMeansResult
+    recipe: Recipe
     condition: str
     budget: float
     columns: Sequence[Any]
@@ -73,13 +71,25 @@ class Request(NamedTuple):
         return checked
 
 
+stored(Request)
+
+
 def check_request(
     x: Any, fit: Any, condition: Any, budget: Any, independent_init: Any
 ) -> Request:
     fit = getattr(fit, "result_", fit)  # From `centroidal.sklearn.KMeans`.
     if not isinstance(fit, KMeansResult):
-        raise TypeError(f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`.")
-    given, x, (k, d) = x, as_matrix("x", x), fit.centers.shape
+        raise TypeError(
+            f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`, or a fitted "
+            "`centroidal.sklearn.KMeans`."
+        )
+    if (recipe := fit._recipe) is None:
+        raise ValueError(
+            "`fit` was rebuilt by JAX, which keeps no record of how it was made. "
+            "Pass the fit that `kmeans` returned."
+        )
+    check_columns("x", columns := columns_of(x), "the fit", fit.columns)
+    x, (k, d) = as_matrix("x", x), fit.centers.shape
     check_same_place("fit.centers", fit.centers, x)
     if tuple(x.shape) != (expected := (fit.labels.shape[0], d)):
         raise not_the_data(f"it has shape {tuple(x.shape)}, not {expected}")
@@ -89,15 +99,17 @@ def check_request(
     budget = check_real("budget", budget, lambda b: b >= 0, "a number of at least 0")
     check_flag("independent_init", independent_init)
     invalid = "The p-value would not be valid, because `fit`"
-    if fit._recipe.weighted:
+    if recipe.weighted:
         raise ValueError(f"{invalid} was made with `weights`. Refit without them.")
-    if fit._recipe.seedings[0].centers is not None and not independent_init:
+    if recipe.seedings[0].centers is not None and not independent_init:
         raise ValueError(
             f"{invalid} started from given centres, or from a fit of other or "
             "reordered data, and those may depend on `x`. Refit with the default "
             "`init`; or, if they owe nothing to `x`, pass independent_init=True."
         )
-    return Request(x, fit, condition, budget, column_names(given, d))
+    return Request(
+        x, fit, recipe, condition, budget, columns or fit.columns or range(d)
+    )
 
 
 class Subject:
@@ -108,8 +120,8 @@ class Subject:
 
     def __init__(self, request: Request, n_tests: int = 1) -> None:
         self.request = request
-        x, self.fit, self.condition, self.budget, self.columns = request
-        self.k, self.recipe = request.k, self.fit._recipe
+        x, self.fit, self.recipe, self.condition, self.budget, self.columns = request
+        self.k = request.k
         replays = 10 if self.condition == "path" else 40
         self._job = Job(self.k, replays * self.recipe.n_steps * n_tests)
         self.rows = Rows(x, job=self._job)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._arrays import Host
 from .._kernels import PortableKernels, backend_of
+from .._progress import advance, stage
 from ._discrepancy import Kernel, best_weights
 from ._embedding import Embedding
 
@@ -77,16 +78,18 @@ def descend(
     def objective(flat: Host) -> tuple[float, Host]:
         z = flat.reshape(start.shape)
         value, gradient = discrepancy(kernel, embedding, sample, z, masses)
+        advance()
         return (value - first) * scale, gradient.ravel() * scale
 
-    found = minimize(
-        objective,
-        start.ravel(),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(*limits),
-        options={"maxfun": _STEPS, "ftol": 0, "gtol": 0, "maxcor": 20},
-    )
+    with stage("moving nodes"):
+        found = minimize(
+            objective,
+            start.ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(*limits),
+            options={"maxfun": _STEPS, "ftol": 0, "gtol": 0, "maxcor": 20},
+        )
     moved = nodes.astype(np.float64)
     z = found.x.reshape(start.shape)
     moved[:, columns] = z * embedding.spread + embedding.center

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Host
+from .._progress import counted
 from ._discrepancy import Kernel, forward
 
 _BLOCKS = 8
@@ -108,8 +109,11 @@ def exchange(candidates: Candidates, k: int, rng: np.random.Generator) -> Host:
     """Return the places of `k` nodes among the candidates, starting from the first."""
     nodes = np.arange(k)
     blocks = max(min(_BLOCKS, k), -(-k // _LARGEST_BLOCK))
-    for _ in range(min(max(512 // k, 2), 4)):  # Sweeps over few nodes are cheap.
-        for block in np.array_split(rng.permutation(k), blocks):
+    sweeps = min(max(512 // k, 2), 4)  # Sweeps over few nodes are cheap.
+    for _ in counted("choosing nodes", range(sweeps), sweeps):
+        for block in counted(
+            "blocks", np.array_split(rng.permutation(k), blocks), blocks
+        ):
             others = rng.permutation(np.delete(np.arange(len(candidates.means)), nodes))
             tried = np.append(nodes[block], others[:_CANDIDATES])
             fixed = np.delete(nodes, block)

@@ -10,9 +10,10 @@ import numpy as np
 from .._arrays import Array, is_array, namespace, to_host
 from .._checks import check_flag, check_integer
 from .._kernels import Backend, backend_of
+from .._progress import advance
 
 Integrand: TypeAlias = Callable[[Array], Any]
-Mapper: TypeAlias = Callable[[Integrand, Iterable[Array]], Iterable[Any]]
+Mapper: TypeAlias = Callable[[Integrand, list[Array]], Iterable[Any]]
 
 
 def as_values(backend: Backend, result: Any) -> Array:
@@ -70,6 +71,7 @@ def _on_rows(backend: Backend, f: Integrand, points: Array) -> Array:
             f"{tuple(points.shape)}; expected ({m},) or ({m}, ...). Return one value "
             "for each row, or pass vectorized=False if `f` takes a single row."
         )
+    advance(m)
     return values
 
 
@@ -91,7 +93,10 @@ class Evaluator:
         copy = xp.asarray(points, copy=True)
         if not self.vectorized:
             results = self.mapper(self.f, [copy[row, :] for row in range(m)])
-            rows = [as_values(backend, result) for result in results]
+            rows = []
+            for result in results:
+                rows.append(as_values(backend, result))
+                advance()
             if len(rows) != m:
                 raise ValueError(
                     f"`workers` returned {len(rows)} values for {m} rows. Pass a "
@@ -131,7 +136,12 @@ def evaluator(f: Any, vectorized: Any, workers: Any) -> Iterator[Evaluator]:
         from multiprocessing import Pool
 
         with Pool(None if workers == -1 else workers) as pool:
-            yield Evaluator(f, vectorized, pool.map)
+
+            def in_batches(f: Integrand, rows: list[Array]) -> Iterable[Any]:
+                # Unlike `map`, this hands over results as they come.
+                return pool.imap(f, rows, chunksize=len(rows) // 256 + 1)
+
+            yield Evaluator(f, vectorized, in_batches)
 
 
 def weighted_sum(xp: Any, weights: Array, values: Array) -> Array:

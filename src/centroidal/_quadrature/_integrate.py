@@ -5,6 +5,8 @@ from typing import Any, Literal
 from .._arrays import Array
 from .._blocks import Job
 from .._checks import check_integer, check_rng
+from .._progress import stage
+from .._public import public
 from ._autocorrelation import Order
 from ._every_row import mean_over_rows
 from ._integrand import Evaluator, Integrand, Mapper, evaluator
@@ -26,9 +28,12 @@ def _on_every_row(
         return evaluate(points, name)
 
     # Values that come one row at a time are each an object of their own.
-    return mean_over_rows(rows, values_at, order, 0 if evaluate.vectorized else 256)
+    overhead = 0 if evaluate.vectorized else 256
+    with stage("evaluating f", rows.n):
+        return mean_over_rows(rows, values_at, order, overhead)
 
 
+@public
 def integrate(
     f: Integrand,
     x: Array,
@@ -106,4 +111,6 @@ def integrate(
         if isinstance(k, str) or check_integer("k", k, low=FEWEST_EVALUATIONS) >= n:
             return _on_every_row(evaluate, sample, order)
         plan = make_plan(sample, int(k), order, rng)
-        return plan.estimate(evaluate(plan.points, plan._name_point))
+        with stage("evaluating f", plan.points.shape[0]):
+            values = evaluate(plan.points, plan._name_point)
+        return plan.estimate(values)

@@ -1,6 +1,6 @@
 """`integration_plan`: the points to evaluate, and the estimate from their values."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,10 @@ import numpy as np
 from .._arrays import Array, Host, to_host
 from .._blocks import Job, Rows
 from .._checks import check_flag, check_integer, check_rng
+from .._frames import Columns
 from .._kernels import backend_of
+from .._public import public
+from .._results import Result, Summary, by_column, stored
 from ._autocorrelation import Order
 from ._every_row import mean_over_rows
 from ._integrand import as_values, check_finite_values
@@ -45,6 +48,9 @@ class _EveryRow(NamedTuple):
         return replace(result, n_evaluations=points.shape[0])
 
 
+stored(_EveryRow)
+
+
 def _from_surrogate(surrogate: Surrogate, values: Host) -> tuple[Host, Host, Host]:
     """Return the estimate, error and rule error of (k, q) values."""
     if values.dtype.kind == "c":
@@ -73,8 +79,8 @@ def _of_reals(surrogate: Surrogate, values: Host) -> Host:
     return results
 
 
-@dataclass(frozen=True, eq=False)
-class IntegrationPlan:
+@dataclass(frozen=True, eq=False, repr=False)
+class IntegrationPlan(Result, static=["columns", "_estimator", "_draws"]):
     """Rows at which to evaluate a function. It can be pickled, and used many times.
 
     Attributes
@@ -83,12 +89,19 @@ class IntegrationPlan:
         At most k rows of the sample, as an array of its kind.
     indices : array of shape (m,)
         Their row numbers, with chains laid end to end.
+    columns : tuple or None
+        The names of the sample's columns, if they had any.
     """
 
     points: Array
     indices: Array
-    _estimator: Surrogate | _EveryRow = field(repr=False)
-    _draws: int | None = field(repr=False)
+    columns: Columns
+    _estimator: Surrogate | _EveryRow
+    _draws: int | None
+
+    def _summary(self) -> Summary:
+        table = [("row", self.indices), *by_column(self.points, self.columns)]
+        return Summary(f"{self.points.shape[0]} points to evaluate", {}, table)
 
     def estimate(self, values: Any) -> IntegrationResult:
         """Turn the function's values at `points` into its expectation.
@@ -146,9 +159,10 @@ def make_plan(
         indices = strata.drawn
     points = rows.export(rows.take(indices), rows.device_dtype)
     numbers = rows.export(indices, rows.index_dtype)
-    return IntegrationPlan(points, numbers, estimator, sample.draws)
+    return IntegrationPlan(points, numbers, sample.columns, estimator, sample.draws)
 
 
+@public
 def integration_plan(
     x: Array,
     k: int,

@@ -6,13 +6,14 @@ import numpy as np
 
 from .._arrays import Array, Host
 from .._kernels import backend_of
+from .._results import Result, Summary
 
 _UNSEEN_HITS = 1.5
 """An event that k draws all miss has probability below 3 / k, at 95% confidence."""
 
 
-@dataclass(frozen=True, eq=False)
-class IntegrationResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class IntegrationResult(Result):
     """An expectation. Its arrays are of the data's kind, shaped like one value of f.
 
     Attributes
@@ -31,6 +32,9 @@ class IntegrationResult:
     error: Array
     rule_error: Array
     n_evaluations: int
+
+    def _summary(self) -> Summary:
+        return Summary("", vars(self))
 
 
 def error_of_equal_values(value: Host, is_boolean: bool, count: float) -> Host:

@@ -8,7 +8,11 @@ from .._arrays import Array
 from .._blocks import Job
 from .._checks import check_choice, check_integer, check_rng
 from .._clustering import check_init, run_once
+from .._frames import Columns
 from .._kernels import backend_of
+from .._progress import stage
+from .._public import public
+from .._results import Result, Summary, by_column
 from ._integrand import Integrand, Mapper, evaluator, weighted_sum
 from ._methods import centroids, exact, free_nodes, rows_as_nodes, stratified_nodes
 from ._pool import KERNEL_PASS, Pool, few_distinct_rows
@@ -22,8 +26,8 @@ _FROM_POOL = {"rows": rows_as_nodes, "free": free_nodes, "stratified": stratifie
 _CENTROID_UPDATES = 300
 
 
-@dataclass(frozen=True, eq=False)
-class QuadratureRule:
+@dataclass(frozen=True, eq=False, repr=False)
+class QuadratureRule(Result, static=["columns"]):
     """Weighted nodes that stand in for a sample, as arrays of the sample's kind.
 
     Attributes
@@ -36,13 +40,23 @@ class QuadratureRule:
         node once the columns are rescaled.
     indices : array of shape (k,) or None
         The rows that are the nodes; None for ``"free"`` and ``"centroid"``.
+    columns : tuple or None
+        The names of the sample's columns, if they had any.
     """
 
     nodes: Array
     weights: Array
     labels: Array
     indices: Array | None = None
+    columns: Columns = None
 
+    def _summary(self) -> Summary:
+        (k, d), (n,) = self.nodes.shape, self.labels.shape
+        nodes = by_column(self.nodes, self.columns)
+        table = [("node", range(k)), ("weight", self.weights), *nodes]
+        return Summary(f"{k} nodes for {n} x {d} data", {}, table)
+
+    @public
     def integrate(
         self,
         f: Integrand,
@@ -68,7 +82,10 @@ class QuadratureRule:
         -------
         array of shape () or (...)
         """
-        with evaluator(f, vectorized, workers) as evaluate:
+        with (
+            evaluator(f, vectorized, workers) as evaluate,
+            stage("evaluating f", self.nodes.shape[0]),
+        ):
             values = evaluate(self.nodes, self._name_node)
         backend = backend_of(values)
         return weighted_sum(backend.xp, backend.adopt(self.weights), values)
@@ -79,6 +96,7 @@ class QuadratureRule:
         return f"node {node}, which is {name_row(int(self.indices[node]), None)}"
 
 
+@public
 def quadrature(
     x: Array,
     k: int,
@@ -142,7 +160,7 @@ def quadrature(
         )
     sample = read_sample(x, weights)
     x = sample.x
-    start = check_init(init, x, k)
+    start = check_init(init, x, k, sample.columns)
     if max_iter is not None:
         max_iter = check_integer("max_iter", max_iter, low=0)
     rng = check_rng(rng)
@@ -170,4 +188,5 @@ def quadrature(
         ),
         labels=nodes.labels,
         indices=None if indices is None else rows.export(indices, rows.index_dtype),
+        columns=sample.columns,
     )

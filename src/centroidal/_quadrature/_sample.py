@@ -12,6 +12,7 @@ from .._arrays import (
     namespace,
 )
 from .._blocks import Job, Rows
+from .._frames import Columns, check_by_row, columns_of
 
 
 class Sample(NamedTuple):
@@ -21,6 +22,7 @@ class Sample(NamedTuple):
     weights: Array | None
     draws: int | None
     """The length of each chain, if chains were given."""
+    columns: Columns
 
     def rows(self, job: Job) -> Rows:
         rows = Rows(self.x, self.weights, job=job)
@@ -33,7 +35,8 @@ class Sample(NamedTuple):
 
 
 def read_sample(x: Any, weights: Any) -> Sample:
-    x, draws = as_array("x", x), None
+    check_by_row("weights", weights, x)
+    x, draws, columns = as_array("x", x), None, columns_of(x)
     if x.ndim > 3:
         raise ValueError(
             f"`x` has shape {tuple(x.shape)}. Pass an (n, d) array of rows, or a "
@@ -50,9 +53,9 @@ def read_sample(x: Any, weights: Any) -> Sample:
                     f"= {(chains, draws)}. Pass one weight for each draw."
                 )
             flat = namespace(given).reshape(given, (-1,))
-            return Sample(as_matrix("x", x), flat, draws)
+            return Sample(as_matrix("x", x), flat, draws, columns)
     x = as_matrix("x", x)
-    return Sample(x, as_weights(weights, x), draws)
+    return Sample(x, as_weights(weights, x), draws, columns)
 
 
 def name_row(row: int, draws: int | None) -> str:

@@ -22,6 +22,7 @@ from .._arrays import Host
 from .._blocks._mapped import Batches
 from .._blocks._strata import Strata
 from .._kernels import PortableKernels
+from .._results import stored
 from ._autocorrelation import (
     MOST_BATCHES,
     Order,
@@ -215,3 +216,6 @@ class Surrogate:
         # A ridge leaves part of what it fits in the residuals, so the two correlate.
         variance: Host = smooth + rough + np.sqrt(smooth * rough)
         return variance
+
+
+stored(Surrogate, Strata, _Basis)

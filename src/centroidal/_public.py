@@ -1,0 +1,39 @@
+"""What surrounds every public call."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from ._arrays import NotFinite
+from ._frames import columns_of
+from ._progress import Meter, meter
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def public(function: Callable[P, T]) -> Callable[P, T]:
+    """Time a call for its progress bar, and name the column of a bad value.
+
+    The engine knows columns by number alone; the caller's arguments have the names.
+    """
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        own = Meter() if meter.get() is None else None
+        token = meter.set(own or meter.get())
+        try:
+            return function(*args, **kwargs)
+        except NotFinite as error:
+            given = inspect.signature(function).bind(*args, **kwargs).arguments
+            # In `r` and `sklearn`, `x` is called `X`.
+            value = given.get(error.name, given.get(error.name.upper()))
+            named = ValueError(error.message(columns_of(value)))
+            raise named.with_traceback(error.__traceback__) from None
+        finally:
+            meter.reset(token)
+            if own is not None:
+                own.close()
+
+    return call
