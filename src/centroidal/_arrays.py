@@ -31,12 +31,19 @@ def namespace(x: Array) -> Namespace:
     return np if isinstance(x, np.ndarray | np.generic) else compat.array_namespace(x)
 
 
+def detached(x: Array) -> Array:
+    """Drop PyTorch's record of gradients, which cannot follow values to the host."""
+    return x.detach() if compat.is_torch_array(x) else x
+
+
 def to_host(x: Array) -> Host:
     if isinstance(x, np.ndarray | np.generic) or compat.is_jax_array(x):
         return np.asarray(x)
     if compat.is_cupy_array(x):
         return np.asarray(x.get())
-    return np.from_dlpack(x.detach() if compat.is_torch_array(x) else x, device="cpu")
+    if compat.is_torch_array(x) and x.dtype == namespace(x).bfloat16:
+        x = x.float()  # NumPy has no such type.
+    return np.from_dlpack(detached(x), device="cpu")
 
 
 def is_floating(x: Array) -> bool:
@@ -70,10 +77,8 @@ def _unwrap(name: str, value: Any) -> Array:
         raise ValueError(
             f"`{name}` is masked at {position(index)}. Drop or fill masked values."
         )
-    if compat.is_torch_array(value):
-        return value.detach()  # No gradient passes through exact sums.
     if compat.is_array_api_obj(value) and not compat.is_numpy_array(value):
-        return value
+        return detached(value)
     try:
         array = np.asarray(value)
     except ValueError as error:

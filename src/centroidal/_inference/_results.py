@@ -13,7 +13,7 @@ from .._blocks import Rows
 from .._checks import check_real
 from .._kernels import backend_of
 from .._public import public
-from .._results import Result, stored
+from .._results import Result, Summary, stored
 from ._laws import Angle, Chi, Normal, SignedAngle, Weight
 from ._region import Region
 
@@ -22,6 +22,12 @@ stored(Region, Angle, Chi, Normal, SignedAngle, Weight)
 
 class Limits(Protocol):
     def confidence_limits(self, level: float) -> tuple[float, float]: ...
+
+
+def _name_pairs(pairs: Sequence[tuple[int, int]]) -> str:
+    if len(pairs) == 1:
+        return "clusters {} and {}".format(*pairs[0])
+    return f"{len(pairs)} pairs of clusters, jointly"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +77,13 @@ class ComparisonResult(Result, static=["noise", "df", "df_noise", "pairs", "_lim
     df_noise: int | None
     pairs: tuple[tuple[int, int], ...]
     _limits: Limits | None
+
+    def _summary(self) -> Summary:
+        names = "statistic pvalue naive_pvalue exact noise sigma df df_noise"
+        facts = {name: getattr(self, name) for name in names.split()}
+        if self.pvalue == 0:
+            facts["pvalue"] = f"exp({float(self.log_pvalue):.4g})"
+        return Summary(_name_pairs(self.pairs), facts)
 
     @public
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -146,6 +159,18 @@ class ComparisonTable(Result, static=["pairs", "features", "noise"]):
     intervals: tuple[Array, ...]
     noise: str
     _tests: tuple[ComparisonResult, ...]
+
+    def _summary(self) -> Summary:
+        if self.features is None:
+            headline = "pairs of clusters"
+            keys = [*zip("ab", zip(*self.pairs, strict=True), strict=True)]
+        else:
+            headline = f"features of {_name_pairs(self.pairs[:1])}"
+            keys = [("feature", self.features)]
+        names = "statistic pvalue adjusted_pvalue naive_pvalue exact"
+        columns = [(name, getattr(self, name)) for name in names.split()]
+        facts = {"tests": len(self), "noise": self.noise}
+        return Summary(headline, facts, keys + columns)
 
     def __len__(self) -> int:
         return len(self._tests)

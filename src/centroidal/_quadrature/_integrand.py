@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import array_api_compat as compat
 import numpy as np
 
-from .._arrays import Array, is_array, namespace, to_host
+from .._arrays import Array, detached, is_array, namespace, to_host
 from .._checks import check_flag, check_integer
 from .._kernels import Backend, backend_of
 from .._progress import advance
@@ -20,6 +21,8 @@ def as_values(backend: Backend, result: Any) -> Array:
     """Bring what `f` returned to the data's backend, unless JAX is tracing it."""
     if is_array(result) and backend_of(result).is_traced(result):
         return result
+    if compat.is_torch_array(result) and compat.is_torch_namespace(backend.xp):
+        return result.to(backend.device, copy=True)  # With its gradient.
     if isinstance(result, list | tuple) and result and all(map(is_array, result)):
         return _stack([as_values(backend, item) for item in result])
     if np.ma.is_masked(result):
@@ -34,7 +37,7 @@ def as_values(backend: Backend, result: Any) -> Array:
         if result.dtype.kind not in "biufc":
             raise TypeError(f"`f` returned {result!r}. It must return numbers.")
     # A copy, since `f` may reuse its buffer.
-    return backend.xp.asarray(backend.adopt(result), copy=True)
+    return backend.xp.asarray(backend.adopt(detached(result)), copy=True)
 
 
 def _stack(values: list[Array]) -> Array:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from .._arrays import Array
+from .._arrays import Array, detached
 from .._blocks import Job
 from .._checks import check_integer, check_rng
 from .._progress import stage
@@ -25,7 +25,7 @@ def _on_every_row(
             with rows.backend.scope():
                 return name_row(int(numbers[index]), sample.draws)
 
-        return evaluate(points, name)
+        return detached(evaluate(points, name))
 
     # Values that come one row at a time are each an object of their own.
     overhead = 0 if evaluate.vectorized else 256

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host, to_host
+from .._arrays import Array, Host, detached, to_host
 from .._blocks import Job, Rows
 from .._checks import check_flag, check_integer, check_rng
 from .._frames import Columns
@@ -115,7 +115,8 @@ class IntegrationPlan(Result, static=["columns", "_estimator", "_draws"]):
         -------
         IntegrationResult
         """
-        values, m = as_values(backend_of(self.points), values), self.points.shape[0]
+        values = detached(as_values(backend_of(self.points), values))
+        m = self.points.shape[0]
         if tuple(values.shape[:1]) != (m,):
             raise ValueError(
                 f"`values` has shape {tuple(values.shape)}; expected ({m},) or "

@@ -67,7 +67,7 @@ class QuadratureRule(Result, static=["columns"]):
         """Return the weighted sum of `f` over the nodes.
 
         It works under ``jax.jit`` and ``jax.grad``, for a rule that was built outside
-        them from a JAX or NumPy array.
+        them from a JAX or NumPy array. A rule of PyTorch tensors keeps `f`'s gradient.
 
         Parameters
         ----------
