@@ -1,7 +1,8 @@
 """What surrounds every public call."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -37,3 +38,16 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
                 own.close()
 
     return call
+
+
+@contextmanager
+def renamed(**names: str) -> Iterator[None]:
+    """Let errors name arguments as the caller knows them."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if error.args and isinstance(message := error.args[0], str):
+            for ours, theirs in names.items():
+                message = message.replace(f"`{ours}`", f"`{theirs}`")
+            error.args = message, *error.args[1:]
+        raise

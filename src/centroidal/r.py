@@ -5,8 +5,7 @@ Names and defaults are R's, with ``_`` for a dot. Clusters and rows are numbered
 """
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +15,14 @@ from ._arrays import Array, as_matrix
 from ._blocks import Assignment
 from ._checks import check_flag, check_integer, check_real
 from ._clustering import check_init, check_k, kmeans, lloyd, load_rows
-from ._frames import check_by_column, columns_of
+from ._frames import Columns, Named, check_by_column, columns_of
 from ._inference import compare_clusters
 from ._inference._noise import invert
+from ._progress import counted
+from ._public import public, renamed
 from ._quadrature import integrate, quadrature
 from ._r_random import r_sample
+from ._results import Result, Summary, by_column
 
 __all__ = [
     "Estimation",
@@ -32,8 +34,8 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True, eq=False)
-class Estimation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimation(Result, static=["columns"]):
     """Every assignment of one k-means run.
 
     Attributes
@@ -49,6 +51,8 @@ class Estimation:
     final_cluster : array of shape (n,)
     random_init_obs : array of shape (k,)
         The rows at which the centres started.
+    columns : tuple or None
+        The names of the columns of `X`, if they had any.
     """
 
     cluster: list[Array]
@@ -57,10 +61,20 @@ class Estimation:
     iter: int
     final_cluster: Array
     random_init_obs: Array
+    columns: Columns
+
+    def _summary(self) -> Summary:
+        (k, q), (n,) = self.centers[-1].shape, self.final_cluster.shape
+        centers = by_column(self.centers[-1], self.columns)
+        return Summary(
+            f"{k} clusters of {n} x {q} data",
+            {"objective": self.objective[-1], "iter": self.iter},
+            [("cluster", range(1, k + 1)), *centers],
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Inference:
+@dataclass(frozen=True, eq=False, repr=False)
+class Inference(Result, static=["cluster_1", "cluster_2"]):
     """A selective test between two clusters.
 
     Attributes
@@ -87,6 +101,11 @@ class Inference:
     cluster_2: int
     exact: bool
 
+    def _summary(self) -> Summary:
+        names = "test_stat", "pval", "p_naive", "exact"
+        headline = f"clusters {self.cluster_1} and {self.cluster_2}"
+        return Summary(headline, {name: getattr(self, name) for name in names})
+
     def summary(self) -> dict[str, float]:
         """Return the one row of R's summary."""
         return {
@@ -96,19 +115,6 @@ class Inference:
             "p_selective": self.pval,
             "p_naive": self.p_naive,
         }
-
-
-@contextmanager
-def _renamed(**names: str) -> Iterator[None]:
-    """Let errors name arguments as the caller knows them."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if error.args and isinstance(message := error.args[0], str):
-            for ours, theirs in names.items():
-                message = message.replace(f"`{ours}`", f"`{theirs}`")
-            error.args = message, *error.args[1:]
-        raise
 
 
 def _starting_rows(X: Array, k: Any, seed: Any) -> list[int]:
@@ -123,7 +129,8 @@ def _emptied(k: int, seed: int) -> ValueError:
     )
 
 
-@_renamed(x="X")
+@renamed(x="X")
+@public
 def kmeans_estimation(
     X: Array,
     k: int,
@@ -152,13 +159,13 @@ def kmeans_estimation(
     >>> kmeans_estimation(range(150), 3, seed=1234).random_init_obs
     array([ 28,  80, 101])
     """
-    X = as_matrix("X", X)
+    X, columns = as_matrix("X", X), columns_of(X)
     first = _starting_rows(X, k, seed)
     iter_max = check_integer("iter_max", iter_max, low=1)
     rows = load_rows(X, None, k, check_init(first, X, k), iter_max)
     assignment = Assignment(rows)
     cluster, centers, objective = [], [], []
-    for step in lloyd(assignment, rows.take(first), iter_max):
+    for step in counted("iterations", lloyd(assignment, rows.take(first), iter_max)):
         if step.refills:
             raise _emptied(k, seed)
         cluster.append(rows.join_labels(assignment.labels()) + 1)
@@ -166,7 +173,7 @@ def kmeans_estimation(
         objective.append(assignment.inertia())
     first_rows = rows.export(np.array(first) + 1, rows.index_dtype)
     return Estimation(
-        cluster, centers, objective, len(cluster), cluster[-1], first_rows
+        cluster, centers, objective, len(cluster), cluster[-1], first_rows, columns
     )
 
 
@@ -184,7 +191,8 @@ def _noise(iso: bool, sig: Any, SigInv: Any, q: int) -> dict[str, Any]:
     return {"sigma": check_real("sig", sig, lambda s: 0 < s < np.inf, positive)}
 
 
-@_renamed(x="X", sigma="sig", cov="SigInv")
+@renamed(x="X", sigma="sig", cov="SigInv")
+@public
 def kmeans_inference(
     X: Array,
     k: int,
@@ -217,8 +225,8 @@ def kmeans_inference(
     verbose : bool
         Whether to warn that `sig` was estimated.
     """
-    check_by_column("SigInv", SigInv, columns_of(X))
-    X = as_matrix("X", X)
+    X, columns = as_matrix("X", X), columns_of(X)
+    check_by_column("SigInv", SigInv, columns)
     first = _starting_rows(X, check_integer("k", k, low=2), seed)
     a = check_integer("cluster_1", cluster_1, low=1, high=k)
     b = check_integer("cluster_2", cluster_2, low=1, high=k)
@@ -227,16 +235,18 @@ def kmeans_inference(
             f"`cluster_1` and `cluster_2` are both {a}. Pass two different clusters."
         )
     noise = _noise(iso, sig, SigInv, X.shape[1])
-    fit = kmeans(X, k, init=first, max_iter=check_integer("iter_max", iter_max, low=1))
-    if fit._recipe is not None and fit._recipe.refilled:
+    iter_max, data = check_integer("iter_max", iter_max, low=1), Named(X, columns)
+    fit = kmeans(data, k, init=first, max_iter=iter_max)
+    assert fit._recipe is not None
+    if fit._recipe.refilled:
         raise _emptied(k, seed)
-    test = compare_clusters(X, fit, a - 1, b - 1, condition="path", **noise)
+    test = compare_clusters(data, fit, a - 1, b - 1, condition="path", **noise)
     if verbose and test.noise == "median":
         warnings.warn(
             f"`sig` was not given, so the median estimator set it to {test.sigma:.4g}. "
             "That is right only for round noise; for any other, use "
             "centroidal.compare_clusters.",
-            stacklevel=2,
+            stacklevel=4,  # Past the two decorators.
         )
     return Inference(
         pval=test.pvalue,
@@ -250,7 +260,8 @@ def kmeans_inference(
     )
 
 
-@_renamed(x="X", k="K", f="fcn")
+@renamed(x="X", k="K", f="fcn")
+@public
 def integrate_kmeans(
     fcn: Callable[[Array], Any], X: Array, K: int, seed: int | None = None
 ) -> Array:
@@ -259,14 +270,14 @@ def integrate_kmeans(
     This is the centroid rule of `centroidal.quadrature`, by Lloyd's algorithm from
     random rows. With a `seed`, those are the rows that R would pick.
     """
-    X = as_matrix("X", X)
+    X, columns = as_matrix("X", X), columns_of(X)
     check_k(K, X.shape[0])
     init = "random" if seed is None else _starting_rows(X, K, seed)
-    rule = quadrature(X, K, method="centroid", init=init)
+    rule = quadrature(Named(X, columns), K, method="centroid", init=init)
     return rule.integrate(fcn, vectorized=False)
 
 
-@_renamed(x="X", f="fcn")
+@renamed(x="X", f="fcn")
 def integrate_mc(fcn: Callable[[Array], Any], X: Array) -> Array:
     """Average `fcn`, a function of one row, over all rows of `X`."""
     return integrate(fcn, X, "all", vectorized=False, independent=True).estimate

@@ -10,15 +10,24 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.metrics import euclidean_distances
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Host, as_array, as_weights
+from ._arrays import Host, as_array, as_weights, check_finite
 from ._blocks import Assignment, Job, Rows
 from ._checks import check_choice, check_integer
 from ._clustering import kmeans
+from ._config import config
+from ._frames import Named, check_by_row, check_columns, columns_of
+from ._public import public, renamed
 
 __all__ = ["KMeans"]
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_CHUNK_ENTRIES = 2**20
+_in_its_own_words = renamed(
+    x="X", k="n_clusters", weights="sample_weight", rng="random_state"
+)
 
 
 class KMeans(
@@ -44,7 +53,9 @@ class KMeans(
         scikit-learn's is a limit on how far the centres move.
     random_state : int, RandomState or Generator, optional
         An integer gives the fit of ``centroidal.kmeans(..., rng=random_state)``.
-    verbose, copy_x, algorithm
+    verbose : int
+        If not 0, show the progress of a fit at once, even in a pipe.
+    copy_x, algorithm
         Accepted, and without effect.
 
     Attributes
@@ -95,14 +106,24 @@ class KMeans(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _read(self, X: Any, *, reset: bool = False) -> Host:
-        if not reset:
-            check_is_fitted(self, "cluster_centers_")
-        if isinstance(X, np.ma.MaskedArray):
-            as_array("X", X)  # scikit-learn would drop the mask.
-        # The engine checks the values as it reads them.
-        options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
-        return np.asarray(validate_data(self, X, reset=reset, **options))
+    def _read(self, X: Any, *, reset: bool = False) -> Named:
+        """Read `X`, with scikit-learn's slow checks only where they may have a say."""
+        x, columns = X, columns_of(X)
+        if columns is not None or isinstance(X, np.ma.MaskedArray):
+            x = as_array("X", X)  # scikit-learn would parse text, and drop a mask.
+        if not (
+            type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype in _FLOATS
+        ):
+            # The engine checks the values as it reads them.
+            options = {"dtype": list(_FLOATS), "ensure_all_finite": False}
+            x = check_array(x, order="C", estimator=self, input_name="X", **options)
+        fit = None if reset else getattr(self, "result_", None)
+        if fit is None or (columns, x.shape[1]) != (fit.columns, self.n_features_in_):
+            if not reset:
+                check_is_fitted(self, "cluster_centers_")
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            check_columns("X", columns, "the fit", fit and fit.columns)
+        return Named(x, columns)
 
     def _starts(self, x: Host, k: int) -> list[dict[str, Any]]:
         """Return the `init`, `n_init` and `rng` of each call of `kmeans`."""
@@ -114,6 +135,8 @@ class KMeans(
         else:
             count = check_integer("n_init", self.n_init, low=1)
         if callable(init):
+            if isinstance(seed, np.random.Generator):
+                seed = np.random.RandomState(seed.bit_generator)
             state = check_random_state(seed)
             return [{"init": init(x, k, random_state=state)} for _ in range(count)]
         if not isinstance(init, str):
@@ -122,49 +145,71 @@ class KMeans(
             seed = check_random_state(seed).randint(2**31, size=4)
         return [{"init": init, "n_init": count, "rng": seed}]
 
+    @_in_its_own_words
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`; `y` is ignored."""
-        x = self._read(X, reset=True)
-        k = check_integer("n_clusters", self.n_clusters, low=1)
+        data = self._read(X, reset=True)
+        k, n = check_integer("n_clusters", self.n_clusters, low=1), len(data.values)
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
-        if k > len(x):
-            raise ValueError(f"n_samples={len(x)} should be >= n_clusters={k}.")
-        weights = _row_weights(sample_weight, x)
-        fits = (
-            kmeans(x, k, weights=weights, max_iter=self.max_iter, tol=self.tol, **start)
-            for start in self._starts(x, k)
-        )
-        self.result_ = fit = min(fits, key=lambda fit: fit.inertia)
+        if k > n:
+            raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
+        weights = _row_weights(sample_weight, X, data.values)
+        options = {"weights": weights, "max_iter": self.max_iter, "tol": self.tol}
+        starts = self._starts(data.values, k)
+        fits = (kmeans(data, k, **options, **start) for start in starts)
+        with config(progress=True if self.verbose else None):
+            self.result_ = fit = min(fits, key=lambda fit: fit.inertia)
         self.cluster_centers_, self.labels_ = fit.centers, fit.labels
         self.inertia_, self.n_iter_ = fit.inertia, fit.n_iter
         self._n_features_out = k
         return self
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Host:
+        """Fit, and return `labels_`."""
+        return np.asarray(self.fit(X, sample_weight=sample_weight).labels_)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    @_in_its_own_words
+    @public
     def predict(self, X: Any) -> Host:
         """Label each row with its nearest centre; ties go to the lower index."""
-        x, centers = self._read(X), np.asarray(self.cluster_centers_)
+        x, centers = self._read(X).values, np.asarray(self.cluster_centers_)
         rows = Rows(x, job=Job(len(centers), 1), centers=centers)
         return np.asarray(rows.nearest(centers))
 
+    @public
     def transform(self, X: Any) -> Host:
         """Return each row's distance to each centre."""
-        x, centers = self._read(X), self.cluster_centers_
+        x, centers = self._read(X).values, self.cluster_centers_
         # Products of rows that lie far from the origin would lose their digits.
         origin = centers.mean(axis=0).astype(x.dtype)
         shifted = (centers - origin).astype(x.dtype)
-        return np.asarray(euclidean_distances(x - origin, shifted))
+        distances = np.empty((len(x), len(centers)), x.dtype)
+        size = _CHUNK_ENTRIES // sum(centers.shape) + 1
+        for start in range(0, len(x), size):
+            rows = slice(start, start + size)
+            check_finite("X", x[rows], start)
+            distances[rows] = euclidean_distances(x[rows] - origin, shifted)
+        return distances
 
+    @_in_its_own_words
+    @public
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` about the fitted centres."""
-        x, centers = self._read(X), np.asarray(self.cluster_centers_)
-        rows = Rows(x, _row_weights(sample_weight, x), job=Job(len(centers), 2))
+        x, centers = self._read(X).values, np.asarray(self.cluster_centers_)
+        rows = Rows(x, _row_weights(sample_weight, X, x), job=Job(len(centers), 2))
         assignment = Assignment(rows)
         assignment.step(centers)
         return -assignment.inertia()
 
 
-def _row_weights(weights: Any, x: Host) -> Any:
-    """Read `sample_weight`, which may be one number for all rows."""
-    if weights is not None and as_array("sample_weight", weights).ndim == 0:
-        weights = np.full(len(x), weights)
-    return as_weights(weights, x)
+def _row_weights(given: Any, X: Any, x: Host) -> Any:
+    """Read `sample_weight`, which may be one number; `x` holds the values of `X`."""
+    if given is None:
+        return None
+    check_by_row("sample_weight", given, X)
+    weights = as_array("sample_weight", given)
+    return as_weights(np.full(len(x), weights) if weights.ndim == 0 else weights, x)

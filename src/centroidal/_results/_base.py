@@ -19,7 +19,8 @@ class Result:
     def __init_subclass__(
         cls, static: Sequence[str] = (), dropped: Sequence[str] = ()
     ) -> None:
-        stored(cls)
+        if "._" in cls.__module__:  # A public module's name is stable as it is.
+            stored(cls)
         register(cls, static, dropped)
 
     def _summary(self) -> Summary:
