@@ -2,9 +2,9 @@
 
 import importlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,12 +12,26 @@ from .._arrays import Array, Host, to_host
 from .._blocks import Rows
 from .._checks import check_real
 from .._kernels import backend_of
-from ._laws import Angle, Chi
+from .._public import public
+from .._results import Result, Summary, stored
+from ._laws import Angle, Chi, Normal, SignedAngle, Weight
 from ._region import Region
 
+stored(Region, Angle, Chi, Normal, SignedAngle, Weight)
 
-@dataclass(frozen=True, eq=False)
-class ComparisonResult:
+
+class Limits(Protocol):
+    def confidence_limits(self, level: float) -> tuple[float, float]: ...
+
+
+def _name_pairs(pairs: Sequence[tuple[int, int]]) -> str:
+    if len(pairs) == 1:
+        return "clusters {} and {}".format(*pairs[0])
+    return f"{len(pairs)} pairs of clusters, jointly"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonResult(Result, static=["noise", "df", "df_noise", "pairs", "_limits"]):
     """A selective test.
 
     Attributes
@@ -62,8 +76,16 @@ class ComparisonResult:
     df: int
     df_noise: int | None
     pairs: tuple[tuple[int, int], ...]
-    _limits: Callable[[float], tuple[float, float]] | None = field(repr=False)
+    _limits: Limits | None
 
+    def _summary(self) -> Summary:
+        names = "statistic pvalue naive_pvalue exact noise sigma df df_noise"
+        facts = {name: getattr(self, name) for name in names.split()}
+        if self.pvalue == 0:
+            facts["pvalue"] = f"exp({float(self.log_pvalue):.4g})"
+        return Summary(_name_pairs(self.pairs), facts)
+
+    @public
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return an equal-tailed selective interval, in the units of `statistic`.
 
@@ -80,7 +102,7 @@ class ComparisonResult:
                 "Pass `sigma` or `cov`, or use `compare_features` for the difference "
                 "in each column."
             )
-        return self._limits(level)
+        return self._limits.confidence_limits(level)
 
 
 def summarise(
@@ -104,12 +126,12 @@ def summarise(
         df=law.df,
         df_noise=law.df_noise if isinstance(law, Angle) else None,
         pairs=tuple(pairs),
-        _limits=region.confidence_limits if isinstance(law, Chi) else None,
+        _limits=region if isinstance(law, Chi) else None,
     )
 
 
-@dataclass(frozen=True, eq=False)
-class ComparisonTable:
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonTable(Result, static=["pairs", "features", "noise"]):
     """Several selective tests. Indexing gives each as a `ComparisonResult`.
 
     Attributes
@@ -134,9 +156,21 @@ class ComparisonTable:
     log_pvalue: Array
     naive_pvalue: Array
     exact: Array
-    intervals: tuple[Array, ...] = field(repr=False)
+    intervals: tuple[Array, ...]
     noise: str
-    _tests: tuple[ComparisonResult, ...] = field(repr=False)
+    _tests: tuple[ComparisonResult, ...]
+
+    def _summary(self) -> Summary:
+        if self.features is None:
+            headline = "pairs of clusters"
+            keys = [*zip("ab", zip(*self.pairs, strict=True), strict=True)]
+        else:
+            headline = f"features of {_name_pairs(self.pairs[:1])}"
+            keys = [("feature", self.features)]
+        names = "statistic pvalue adjusted_pvalue naive_pvalue exact"
+        columns = [(name, getattr(self, name)) for name in names.split()]
+        facts = {"tests": len(self), "noise": self.noise}
+        return Summary(headline, facts, keys + columns)
 
     def __len__(self) -> int:
         return len(self._tests)
@@ -147,6 +181,7 @@ class ComparisonTable:
     def __iter__(self) -> Iterator[ComparisonResult]:
         return iter(self._tests)
 
+    @public
     def confidence_interval(self, level: float = 0.95) -> Array:
         """Return each test's interval, as (m, 2); they are not adjusted for number."""
         limits = np.array([test.confidence_interval(level) for test in self._tests])

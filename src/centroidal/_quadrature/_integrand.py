@@ -5,20 +5,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import array_api_compat as compat
 import numpy as np
 
-from .._arrays import Array, is_array, namespace, to_host
+from .._arrays import Array, detached, is_array, namespace, to_host
 from .._checks import check_flag, check_integer
 from .._kernels import Backend, backend_of
+from .._progress import advance
 
 Integrand: TypeAlias = Callable[[Array], Any]
-Mapper: TypeAlias = Callable[[Integrand, Iterable[Array]], Iterable[Any]]
+Mapper: TypeAlias = Callable[[Integrand, list[Array]], Iterable[Any]]
 
 
 def as_values(backend: Backend, result: Any) -> Array:
     """Bring what `f` returned to the data's backend, unless JAX is tracing it."""
     if is_array(result) and backend_of(result).is_traced(result):
         return result
+    if compat.is_torch_array(result) and compat.is_torch_namespace(backend.xp):
+        return result.to(backend.device, copy=True)  # With its gradient.
     if isinstance(result, list | tuple) and result and all(map(is_array, result)):
         return _stack([as_values(backend, item) for item in result])
     if np.ma.is_masked(result):
@@ -33,7 +37,7 @@ def as_values(backend: Backend, result: Any) -> Array:
         if result.dtype.kind not in "biufc":
             raise TypeError(f"`f` returned {result!r}. It must return numbers.")
     # A copy, since `f` may reuse its buffer.
-    return backend.xp.asarray(backend.adopt(result), copy=True)
+    return backend.xp.asarray(backend.adopt(detached(result)), copy=True)
 
 
 def _stack(values: list[Array]) -> Array:
@@ -70,6 +74,7 @@ def _on_rows(backend: Backend, f: Integrand, points: Array) -> Array:
             f"{tuple(points.shape)}; expected ({m},) or ({m}, ...). Return one value "
             "for each row, or pass vectorized=False if `f` takes a single row."
         )
+    advance(m)
     return values
 
 
@@ -91,7 +96,10 @@ class Evaluator:
         copy = xp.asarray(points, copy=True)
         if not self.vectorized:
             results = self.mapper(self.f, [copy[row, :] for row in range(m)])
-            rows = [as_values(backend, result) for result in results]
+            rows = []
+            for result in results:
+                rows.append(as_values(backend, result))
+                advance()
             if len(rows) != m:
                 raise ValueError(
                     f"`workers` returned {len(rows)} values for {m} rows. Pass a "
@@ -131,7 +139,12 @@ def evaluator(f: Any, vectorized: Any, workers: Any) -> Iterator[Evaluator]:
         from multiprocessing import Pool
 
         with Pool(None if workers == -1 else workers) as pool:
-            yield Evaluator(f, vectorized, pool.map)
+
+            def in_batches(f: Integrand, rows: list[Array]) -> Iterable[Any]:
+                # Unlike `map`, this hands over results as they come.
+                return pool.imap(f, rows, chunksize=len(rows) // 256 + 1)
+
+            yield Evaluator(f, vectorized, in_batches)
 
 
 def weighted_sum(xp: Any, weights: Array, values: Array) -> Array:
