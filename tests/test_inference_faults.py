@@ -58,9 +58,9 @@ def test_values_in_another_order_are_refused(groups):
 
 @pytest.mark.parametrize(("names", "feature"), [([2, 0, 1], 2), (["a", "b", "a"], "a")])
 def test_an_ambiguous_column_is_refused(groups, names, feature):
-    x, fit = groups
+    x = groups[0].set_axis(names, axis=1)
     with pytest.raises(ValueError, match="more than one column"):
-        ct.compare_features(x.set_axis(names, axis=1), fit, 0, 1, features=feature)
+        ct.compare_features(x, ct.kmeans(x, 2, rng=0), 0, 1, features=feature)
 
 
 def test_an_estimator_stands_for_its_fit(groups):

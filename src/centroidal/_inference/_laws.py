@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Law(ABC):
     value wherever that keeps more digits.
     """
 
+    statistic_name: ClassVar[str]
     statistic: float
     observed: float
     domain: tuple[float, float]
@@ -84,6 +85,10 @@ class Law(ABC):
     @abstractmethod
     def statistics(self, intervals: Host) -> Host:
         """Turn a set of z into one of the statistic."""
+
+    @abstractmethod
+    def points_of(self, statistics: Host) -> Any:
+        """Return the z of each finite value of the statistic."""
 
     @abstractmethod
     def _slope(self, at: Any) -> Any: ...
@@ -149,6 +154,7 @@ class Law(ABC):
 class Chi(Law):
     """In standard errors, a length of density x**(df - 1) exp(-(x - shift)**2 / 2)."""
 
+    statistic_name = "distance between means"
     df: int
     unit: float
     """The standard errors in a unit of z."""
@@ -187,6 +193,9 @@ class Chi(Law):
         values = self.statistic * (1 - intervals / self.domain[0])
         return np.where(intervals < self.domain[1], values, np.inf)
 
+    def points_of(self, statistics: Host) -> Any:
+        return self.points((statistics - self.statistic) / self.standard_error)
+
     def _slope(self, at: Any) -> Any:
         return self.shift - at + (np.divide(self.df - 1, at) if self.df > 1 else 0)
 
@@ -206,6 +215,7 @@ class Chi(Law):
 class Normal(Chi):
     """A signed difference, tested on both sides; z runs away from 0."""
 
+    statistic_name = "difference of means"
     df: int = 1
     error: float
 
@@ -236,6 +246,7 @@ class Normal(Chi):
 class Angle(Law):
     """An angle whose squared sine is Beta(df / 2, df_noise / 2); reported as an F."""
 
+    statistic_name = "F statistic"
     df: int
     df_noise: int
 
@@ -273,6 +284,10 @@ class Angle(Law):
         values = np.where(intervals < self.domain[1] * (1 - 2.0**-20), values, np.inf)
         return np.asarray(values[values[:, 0] < np.inf])
 
+    def points_of(self, statistics: Host) -> Any:
+        tangents = np.sqrt(statistics * self.df / self.df_noise)
+        return self.points(np.arctan(tangents) - self.observed)
+
     def _combine(self, of_sine: Any, of_cosine: Any) -> Any:
         first = (self.df - 1) * of_sine if self.df > 1 else 0
         return first + ((self.df_noise - 1) * of_cosine if self.df_noise > 1 else 0)
@@ -297,6 +312,7 @@ class Angle(Law):
 class SignedAngle(Angle):
     """Student's t as an angle, on both sides of 0; reported as a difference."""
 
+    statistic_name = "difference of means"
     largest: float
     """The difference at a right angle, with the sign of the statistic."""
 
@@ -321,3 +337,6 @@ class SignedAngle(Angle):
     def statistics(self, intervals: Host) -> Host:
         values = self.largest * np.sin(self.observed + self.offsets(intervals))
         return np.sort(values, None).reshape(-1, 2)
+
+    def points_of(self, statistics: Host) -> Any:
+        return self.points(np.arcsin(statistics / self.largest) - self.observed)

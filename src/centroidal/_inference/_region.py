@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from ._laws import Chi, Law, Weight
 
 _SETTLED = 1e-9
 """Bounds on a log p-value that agree this closely make it exact."""
+_BINS = 600
+_UNSEEN = 1e-3
+"""At most this share of a law lies beyond either end of its bins."""
 
 
 def _log_sum(logs: Host) -> float:
@@ -21,7 +25,19 @@ def _log_share(part: float, rest: float) -> float:
     return 0.0 if rest == -math.inf else -float(np.logaddexp(0, rest - part))
 
 
-@dataclass(frozen=True)
+class NullDensity(NamedTuple):
+    """The null law of a statistic, in the narrow bins between `edges`."""
+
+    statistic_name: str
+    edges: Host
+    naive: Host
+    selective: Host
+    in_set: Host
+    is_extreme: Host
+    """Whether each bin is in the tail whose mass is the p-value."""
+
+
+@dataclass(frozen=True, eq=False)
 class Region:
     """Values of z that were `found` to give the same clusters, and `unknown` ones.
 
@@ -45,9 +61,12 @@ class Region:
         ends = np.cumsum([len(intervals) for intervals in sets]).tolist()
         return [_log_sum(logs[i:j]) for i, j in zip([0, *ends], ends, strict=False)]
 
+    def _counted(self) -> Host:
+        return union(self.found, self._extreme(self.unknown))
+
     def intervals(self) -> Host:
         """Return the set of the statistic over which the p-value is computed."""
-        return self.law.statistics(union(self.found, self._extreme(self.unknown)))
+        return self.law.statistics(self._counted())
 
     def log_pvalue(self) -> tuple[float, bool]:
         """Return an upper bound on the log p-value, and whether it is exact."""
@@ -62,11 +81,12 @@ class Region:
         settled = upper - lower <= _SETTLED * max(1, -upper)
         return upper, settled and not self.tied and self.law.power == 1
 
-    def naive_pvalue(self) -> float:
+    def _unconditioned(self) -> "Region":
         law = self.law.tempered(1)
-        return math.exp(
-            Region(law, np.array([law.domain]), self.unknown[:0]).log_pvalue()[0]
-        )
+        return Region(law, np.array([law.domain]), self.unknown[:0])
+
+    def naive_pvalue(self) -> float:
+        return math.exp(self._unconditioned().log_pvalue()[0])
 
     def confidence_limits(self, level: float) -> tuple[float, float]:
         """Invert the distribution function at the data, for the true mean."""
@@ -102,3 +122,53 @@ class Region:
             if excess(-bound) < 0 < excess(bound):
                 return law.observed + math.sinh(brentq(excess, -bound, bound))
         return failing
+
+    def null_density(self, *, zoom: bool) -> NullDensity:
+        """Bin the null law, both whole and as the p-value conditions it.
+
+        The bins span the statistic and both laws; with `zoom`, only the second.
+        """
+        law, naive = self.law, self._unconditioned()
+        bulk = self._bulk()
+        shown = [0.0, *bulk, *([] if zoom and bulk else naive._bulk())]
+        low, high = law.statistics(np.array([[min(shown), max(shown)]]))[0]
+        if not low < high:
+            raise ValueError(
+                "`test` is of a column with no noise, so its null law is one point. "
+                "Pass the test of a column that varies."
+            )
+        margin = (high - low) / 12
+        low, high = np.clip([low - margin, high + margin], *naive.intervals()[0])
+
+        # No bin straddles an end of the set, or of the tail.
+        counted, milder = self.intervals(), law.statistics(np.array([[law.milder, 0]]))
+        cuts = np.clip(np.concatenate([counted, milder]), low, high)
+        edges = np.union1d(np.linspace(low, high, _BINS + 1), cuts)
+        in_set, is_mild = (
+            np.searchsorted(intervals.ravel(), edges[:-1], side="right") % 2 == 1
+            for intervals in (counted, milder)
+        )
+        densities = naive._density(edges, True), self._density(edges, in_set)
+        return NullDensity(law.statistic_name, edges, *densities, in_set, ~is_mild)
+
+    def _bulk(self) -> list[float]:
+        """Return the z between which lies nearly all of the mass."""
+        law = self.law
+        counted, ends = clip(self._counted(), *law.extent), []
+        for share in (_UNSEEN, 1 - _UNSEEN) if len(counted) else ():
+            low, high = law.offsets(counted[0, 0]), law.offsets(counted[-1, 1])
+            for _ in range(30):
+                middle = (low + high) / 2
+                below = clip(counted, -math.inf, law.points(middle))
+                part, whole = self._log_masses(law, below, counted)
+                too_low = part - whole < math.log(share)
+                low, high = (middle, high) if too_low else (low, middle)
+            ends.append(law.points(high))
+        return ends
+
+    def _density(self, edges: Host, kept: Host | bool) -> Host:
+        points = self.law.points_of(edges)
+        bins = np.sort(np.column_stack([points[:-1], points[1:]]))
+        logs = np.where(kept, self.law.log_masses(bins, self.weight), -np.inf)
+        total = _log_sum(logs)
+        return np.exp(logs - (total if total > -math.inf else 0)) / np.diff(edges)
