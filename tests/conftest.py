@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -27,6 +28,31 @@ hypothesis.settings.load_profile("seeded")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # A second device shows whether results follow their input.
 jax.config.update("jax_num_cpu_devices", 2)
+os.environ["MPLBACKEND"] = "agg"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick-xla",
+        action="store_true",
+        help="compile for JAX in a third of the time, without optimizing",
+    )
+
+
+def pytest_configure(config):
+    # XLA aborts on a flag that it does not know, so name only a version that was tried.
+    if config.getoption("quick_xla") and jax.__version_info__[:2] == (0, 10):
+        os.environ["XLA_FLAGS"] = (
+            "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false "
+            "--xla_cpu_parallel_codegen_split_count=1"
+        )
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @dataclass

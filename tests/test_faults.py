@@ -25,6 +25,7 @@ def test_float32_far_from_the_origin(backend, rng, d, offsets):
     assert_consistent(backend, held, ct.kmeans(x, 12, max_iter=8, rng=0))
 
 
+@pytest.mark.optimized
 def test_no_drift_over_twenty_million_float32_rows(backend):
     values = np.array([0.1, 0.3, 0.8, 0.9, 1.1, 1.3, 1.7, 1.9, 2.2, 1000.1], np.float32)
     repeats = 2_000_000
@@ -140,6 +141,7 @@ def test_a_centre_that_was_skipped_can_still_take_rows():
     assert set(np.concatenate(assignment.labels())) == {4}
 
 
+@pytest.mark.optimized
 def test_centres_at_almost_the_same_distance(backend, rng):
     x, held = backend.pair(
         [*rng.normal(0, 1e-9, (20, 60)), *np.full((2, 60), [[1], [-1]])]
@@ -151,6 +153,7 @@ def test_centres_at_almost_the_same_distance(backend, rng):
         np.testing.assert_array_equal(backend.get(labels), nearest(held, sphere.T))
 
 
+@pytest.mark.optimized
 def test_the_order_of_the_rows_changes_no_bit(backend, rng):
     x = rng.normal(size=(4000, 2)).round(1)
     start, order = backend.put(rng.normal(size=(12, 2))), rng.permutation(4000)
@@ -162,6 +165,7 @@ def test_the_order_of_the_rows_changes_no_bit(backend, rng):
     assert fit.inertia == shuffled.inertia
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("weight", [None, 0.1, 3.0])
 def test_means_that_lie_half_way_round_to_even(backend, rng, weight):
     scales = 10.0 ** rng.integers(-12, 6, 400)

@@ -24,6 +24,7 @@ def x(rng):
     )
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("weighted", [False, True])
 def test_lloyd_step_is_exact_under_jit(rng, x, weighted):
     x = x.at[-1].set(1e35)
@@ -66,6 +67,7 @@ def test_gradient_of_lloyd_step(x):
     np.testing.assert_allclose(gradient, np.outer(member / member.sum(), [0, 1, 0]))
 
 
+@pytest.mark.optimized
 def test_bad_values_under_jit_give_nan(x):
     step, ones = jax.jit(ct.lloyd_step), jnp.ones(500)
     assert jnp.isnan(step(x.at[9, 0].set(jnp.nan), x[:4], weights=ones)[0]).all()
@@ -81,6 +83,7 @@ def test_values_out_of_range_under_jit_give_nan(x64):
             ct.lloyd_step(x, x[::3])
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("weights", [[3.0] * 6, [1e30] * 3 + [1e-20] * 3])
 def test_jit_changes_no_bit(rng, weights):
     x = jnp.asarray(rng.normal(size=(6, 300)).round(1) + np.repeat([0, 9], 3)[:, None])
@@ -96,6 +99,7 @@ def test_gradient_by_tiny_weights_far_from_the_origin():
     np.testing.assert_allclose(gradient * 4e-20, [-1.75, -0.75, 0.25, 2.25], rtol=1e-6)
 
 
+@pytest.mark.optimized
 def test_the_traced_step_makes_no_copy_of_the_data():
     x, weights = (jax.ShapeDtypeStruct(s, "float32") for s in [(2**21, 128), (2**21,)])
     step = jax.jit(lambda x, w: ct.lloyd_step(x, x[:16], weights=w))
@@ -149,6 +153,7 @@ def test_a_rule_under_jit_and_grad(x):
     assert slope == pytest.approx(np.mean(np.asarray(x[:, 0], float)), rel=1e-4)
 
 
+@pytest.mark.optimized
 def test_several_chunks(rng):
     x = rng.normal(size=(20_011, 2)).round(1).astype(np.float32)
     fit = ct.kmeans(jnp.asarray(x), 300, init="random", max_iter=3, rng=0)

@@ -65,6 +65,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("kind", AWKWARD)
 @pytest.mark.parametrize(
     ("d", "dtype"), [(3, "float32"), (3, "float64"), (25, "float32")]
@@ -76,6 +77,7 @@ def test_awkward_rows(backend, rng, kind, d, dtype):
     assert_exact(assignment, held, held[:35])
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("d", [2, 20, 25])
 def test_rows_at_every_distance_from_a_boundary(backend, rng, d):
     centers = rng.normal(size=(2, d))
@@ -104,6 +106,7 @@ def test_a_row_that_is_not_finite_is_named(backend, rng):
         rows.nearest(values[:3])
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(("n", "weighted"), [(1025, False), (130, True)])
 def test_later_steps_follow_the_centres(backend, rng, n, weighted):
     x, held = backend.pair(rng.normal(size=(n, 2)), "float32")
@@ -136,6 +139,7 @@ def test_blocks_are_merged(backend, rng, monkeypatch):
         assert_exact(assignment, held, centers)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
     ("n", "d", "dtype", "weighted"),
     [(127, 1, "float64", False), (257, 8, "float32", True), (33, 17, "float32", False)],
@@ -164,6 +168,7 @@ def narrow(backend, x, held, centers, speeds, motion):
     return rows.on_block(0, rows.kernels.narrow, *moving, everything)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(("n", "k"), [(5, 2), (33, 3), (129, 13)])
 def test_interval_bounds(backend, rng, n, k):
     x, held = backend.pair(rng.normal(size=(n, 2)))
@@ -239,6 +244,7 @@ def test_margins_are_close_lower_bounds(backend, rng, d):
             assert np.median(margins / gaps) > 0.5
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(("groups", "m", "p"), [(1, 67, 5), (33, 1, 3), (3, 17, 33)])
 def test_kernel_sums(backend, rng, groups, m, p):
     sample, points = (

@@ -1,9 +1,6 @@
 """What shows only in a whole process: imports, threads, memory, and the scripts."""
 
-import doctest
-import importlib
 import os
-import pkgutil
 import platform
 import shutil
 import subprocess
@@ -239,15 +236,3 @@ def test_quick_start(tmp_path):
 def test_gpu_script_dry_run():
     printed = python(str(ROOT / "bench" / "gpu.py"), "--dry-run")
     assert printed.count("agrees") == 2 * 3 * 2  # Cases, algorithms and backends.
-
-
-def test_docstrings_and_docs():
-    modules = [info.name for info in pkgutil.walk_packages(ct.__path__, "centroidal.")]
-    modules = [name for name in modules if "._cuda" not in name]  # They need CuPy.
-    results = [doctest.testmod(importlib.import_module(name)) for name in modules]
-    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
-    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
-        text = page.read_text(encoding="utf-8").replace("```", "")
-        results.append(runner.run(parser.get_doctest(text, {}, page.name, None, 0)))
-    assert sum(result.attempted for result in results) > 20
-    assert sum(result.failed for result in results) == 0

@@ -78,6 +78,7 @@ def gains(values, estimates, k):
     return (k * squares.mean(axis=(0, -1))) ** -0.5
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("method", METHODS[:3])
 def test_every_backend_gives_the_same_rule(backend, rng, method):
     x, held = backend.pair(rng.gamma(2, size=(400, 3)) @ rng.random((3, 3)))
