@@ -1,10 +1,19 @@
-"""Checks and benchmarks. Plain `nox` runs lint, types, tests and cuda."""
+"""Checks and benchmarks. `nox --list` marks those that plain `nox` runs."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nox
 
-nox.options.default_venv_backend = "venv"
+nox.needs_version = ">=2026.12.24"
+nox.options.default_venv_backend = "uv"
+# Sessions that keep only one core busy run side by side.
+nox.options.parallel = "auto"
+
+ROOT = Path(__file__).parent.resolve()
 PROJECT = nox.project.load_toml("pyproject.toml")
-PYTEST = "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
+EXTRAS = "dask,jax,plot,sklearn"
 
 
 def group(name: str) -> list[str]:
@@ -12,7 +21,26 @@ def group(name: str) -> list[str]:
     return list(nox.project.dependency_groups(PROJECT, name))
 
 
-@nox.session
+def pytest(session: nox.Session, *args: str, **env: str) -> None:
+    """Run tests on all cores, where BLAS threads would only spin beside them."""
+    workers = "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
+    session.run("pytest", *workers, *args, env={"OPENBLAS_NUM_THREADS": "1", **env})
+
+
+def run_suite(session: nox.Session) -> None:
+    """Run every test once. JAX compiles in earnest only for those marked to need it."""
+    pytest(session, "-k", "not (jax and optimized)", "--quick-xla")
+    pytest(session, "-k", "jax and optimized")
+
+
+def run_example(session: nox.Session, name: str) -> None:
+    """Run an example as a user would, outside the checkout."""
+    with TemporaryDirectory() as folder, session.chdir(folder):
+        shutil.copy(ROOT / "examples" / name, folder)
+        session.run("python", "-I", name)
+
+
+@nox.session(allow_parallel=True)
 def lint(session: nox.Session) -> None:
     """Run ruff on everything."""
     session.install(*group("lint"))
@@ -20,30 +48,71 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def types(session: nox.Session) -> None:
     """Run mypy, strictly, on the source."""
     session.install(".[dask,jax,plot]", *group("types"))
     session.run("mypy")
 
 
+@nox.session(allow_parallel=True)
+def examples(session: nox.Session) -> None:
+    """Run the single-cell and eight-schools examples."""
+    session.install(".[jax,plot]", *group("examples"))
+    run_example(session, "single_cell.py")
+    run_example(session, "eight_schools.py")
+
+
+@nox.session(allow_parallel=True)
+def docs(session: nox.Session) -> None:
+    """Build the manual in build/docs; any warning is an error."""
+    session.install(".[plot,sklearn]", *group("docs"))
+    options = "--fail-on-warning", "--fresh-env", "--quiet"
+    session.run("sphinx-build", *options, "docs", "build/docs")
+
+
+@nox.session(allow_parallel=True)
+@nox.parametrize("source", ["wheel", "sdist", "git"], ids=["wheel", "sdist", "git"])
+def package(session: nox.Session, source: str) -> None:
+    """Install with no extras, and run the quick start; git takes the last commit."""
+    if source == "git":
+        session.install(f"git+{ROOT.as_uri()}")
+    else:
+        built = Path(session.create_tmp(), "dist")
+        session.run("uv", "build", f"--{source}", "--clear", "--out-dir", built)
+        session.install(*built.glob("centroidal-*"))
+    marker = "importlib.resources.files('centroidal').joinpath('py.typed').read_text()"
+    session.run("python", "-I", "-c", f"import importlib.resources; {marker}")
+    run_example(session, "quickstart.py")
+
+
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test the installed package; name an extra such as cuda12 to add CuPy."""
-    session.install(
-        f".[{','.join(['dask', 'jax', 'plot', 'sklearn', *session.posargs])}]",
-        *group("tests"),
-    )
-    # The test processes take the cores; BLAS threads would only spin beside them.
-    session.run(*PYTEST, env={"OPENBLAS_NUM_THREADS": "1"})
+    session.install(f".[{','.join([EXTRAS, *session.posargs])}]", *group("tests"))
+    run_suite(session)
 
 
 @nox.session
 def cuda(session: nox.Session) -> None:
     """Without a GPU, compile the CUDA kernels, and run them in Numba's simulator."""
     session.install(".[jax]", *group("tests"), *group("cuda"))
-    session.run(*PYTEST, "tests/test_cuda_compile.py")
-    session.run(*PYTEST, "tests/test_primitives.py", env={"NUMBA_ENABLE_CUDASIM": "1"})
+    pytest(session, "tests/test_cuda_compile.py")
+    pytest(session, "tests/test_primitives.py", NUMBA_ENABLE_CUDASIM="1")
+
+
+@nox.session(default=False, python="3.11")
+def oldest(session: nox.Session) -> None:
+    """Test with the oldest versions that pyproject.toml allows."""
+    session.install("--resolution=lowest-direct", f".[{EXTRAS}]", *group("tests"))
+    run_suite(session)
+
+
+@nox.session(default=False, venv_backend="venv")
+def torch(session: nox.Session) -> None:
+    """Test PyTorch tensors, on the CPU."""
+    session.install(".[jax]", *group("tests"), *group("torch"))
+    session.run("pytest", "tests/test_torch.py")
 
 
 @nox.session(default=False)
