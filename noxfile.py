@@ -27,10 +27,10 @@ def pytest(session: nox.Session, *args: str, **env: str) -> None:
     session.run("pytest", *workers, *args, env={"OPENBLAS_NUM_THREADS": "1", **env})
 
 
-def run_suite(session: nox.Session) -> None:
+def run_suite(session: nox.Session, *args: str) -> None:
     """Run every test once. JAX compiles in earnest only for those marked to need it."""
-    pytest(session, "-k", "not (jax and optimized)", "--quick-xla")
-    pytest(session, "-k", "jax and optimized")
+    pytest(session, "-k", "not (jax and optimized)", "--quick-xla", *args)
+    pytest(session, "-k", "jax and optimized", *args)
 
 
 def run_example(session: nox.Session, name: str) -> None:
@@ -105,7 +105,8 @@ def cuda(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """Test with the oldest versions that pyproject.toml allows."""
     session.install("--resolution=lowest-direct", f".[{EXTRAS}]", *group("tests"))
-    run_suite(session)
+    # scikit-learn 1.7 lists one of its checks twice.
+    run_suite(session, "--override-ini=strict_parametrization_ids=false")
 
 
 @nox.session(default=False, venv_backend="venv")

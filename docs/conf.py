@@ -4,7 +4,7 @@ from importlib.metadata import version as installed_version
 
 project = html_title = "centroidal"
 release = installed_version(project)
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 
 html_theme = "furo"
 html_show_copyright = False
