@@ -128,7 +128,9 @@ def awkward_samples(draw):
     }
     names = draw(st.lists(st.sampled_from(list(columns)), min_size=d, max_size=d))
     x = np.column_stack([columns[name]() for name in names])
-    weights = rng.random(n) ** draw(st.sampled_from([0, 1, 30])) * (rng.random(n) < 0.8)
+    weights = rng.random(n) ** draw(st.sampled_from([0, 1, 30]))
+    # Weights below about 3e-39 of the largest count as 0.
+    weights = np.maximum(weights, 1e-36) * (rng.random(n) < 0.8)
     weights[0] = 1
     dtype = draw(st.sampled_from(["float32", "float64"]))
     return x.astype(dtype), draw(st.sampled_from([None, weights]))
