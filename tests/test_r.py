@@ -114,3 +114,9 @@ def test_errors_use_the_names_of_r():
         r.integrate_kmeans(sum, [1, 2, 3], 9)
     with pytest.raises(TypeError, match="`iso` is 'FALSE'"):
         r.kmeans_inference(BLOBS["X"], 3, 1, 2, iso="FALSE")
+
+
+def test_the_warning_points_at_the_caller():
+    with pytest.warns(UserWarning, match="median") as caught:
+        r.kmeans_inference(BLOBS["X"], 3, 1, 3, seed=2021)
+    assert caught[0].filename == __file__

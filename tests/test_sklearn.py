@@ -1,13 +1,14 @@
 """The scikit-learn estimator."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.cluster
 from oracles import distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import estimator_checks
 
 import centroidal as ct
 from centroidal.sklearn import KMeans
@@ -18,7 +19,9 @@ EXCUSED = {
 }
 
 
-@parametrize_with_checks([KMeans(2)], expected_failed_checks=lambda _: EXCUSED)
+@estimator_checks.parametrize_with_checks(
+    [KMeans(2)], expected_failed_checks=lambda _: EXCUSED
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -50,14 +53,15 @@ def test_a_seed_gives_the_fit_of_kmeans(x, init, n_init):
     np.testing.assert_array_equal(model.cluster_centers_, fit.centers)
 
 
-def test_the_best_of_a_callables_starts_is_kept(x):
+@pytest.mark.parametrize("seed", [0, np.random.default_rng(0)])
+def test_the_best_of_a_callables_starts_is_kept(x, seed):
     tried = []
 
     def init(x, k, random_state):
         tried.append(x[random_state.choice(len(x), k, replace=False)])
         return tried[-1]
 
-    model = KMeans(7, init=init, n_init=4, random_state=0).fit(x)
+    model = KMeans(7, init=init, n_init=4, random_state=seed).fit(x)
     inertias = {ct.kmeans(x, 7, init=start).inertia for start in tried}
     assert len(inertias) == 4
     assert model.inertia_ == min(inertias)
@@ -78,3 +82,48 @@ def test_in_a_grid_search(x):
     pipeline = make_pipeline(StandardScaler(), KMeans(random_state=0))
     search = GridSearchCV(pipeline, {"kmeans__n_clusters": [1, 3]}).fit(x)
     assert search.best_params_ == {"kmeans__n_clusters": 3}
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_feature_names_and_frames_as_output(x):
+    for check in (
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_global_set_output_transform_polars,
+    ):
+        check("KMeans", KMeans(2))
+    frame = pd.DataFrame(x, columns=list("abc"))
+    model = KMeans(3, random_state=0).fit(frame)
+    assert ct.compare_features(x, model, 0, 1, features="b").features == ("b",)
+    with pytest.warns(UserWarning, match="valid feature names"):
+        model.predict(x)
+    assert not hasattr(model.fit(x), "feature_names_in_")
+
+
+def test_weights_reach_it_by_position_and_through_a_pipeline(rng, x):
+    weights = rng.random(300) ** 8
+    expected = ct.kmeans(x, 9, weights=weights, rng=0).labels
+    model = KMeans(9, random_state=0)
+    np.testing.assert_array_equal(model.fit_predict(x, None, weights), expected)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(model.set_fit_request(sample_weight=True))
+        found = pipeline.fit_transform(x, sample_weight=weights).argmin(axis=1)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_transform_in_chunks(monkeypatch, x):
+    monkeypatch.setattr("centroidal.sklearn._CHUNK_ENTRIES", 400)
+    model = KMeans(3, random_state=0).fit(x)
+    expected = np.sqrt(distances(x, model.cluster_centers_))
+    np.testing.assert_allclose(model.transform(x), expected)
+    x[299, 1] = np.inf
+    with pytest.raises(ValueError, match="row 299, column 1"):
+        model.transform(x)
+
+
+def test_errors_use_its_own_names(x):
+    with pytest.raises(ValueError, match="`sample_weight` is negative"):
+        KMeans(3).fit(x, sample_weight=-1)
+    with pytest.raises(ValueError, match=r"`n_clusters` is 3.*rows in `X`"):
+        KMeans(3).fit(x * 0)

@@ -18,7 +18,7 @@ from ._blocks import Assignment, Job, Rows
 from ._checks import check_choice, check_integer
 from ._clustering import kmeans
 from ._config import config
-from ._frames import Named, check_by_row, check_columns, columns_of
+from ._frames import Named, check_by_row, check_columns, columns_of, is_xarray
 from ._public import public, renamed
 
 __all__ = ["KMeans"]
@@ -121,7 +121,8 @@ class KMeans(
         if fit is None or (columns, x.shape[1]) != (fit.columns, self.n_features_in_):
             if not reset:
                 check_is_fitted(self, "cluster_centers_")
-            validate_data(self, X, reset=reset, skip_check_array=True)
+            known = x if is_xarray(X) else X  # It cannot count a data set's columns.
+            validate_data(self, known, reset=reset, skip_check_array=True)
             check_columns("X", columns, "the fit", fit and fit.columns)
         return Named(x, columns)
 
@@ -192,7 +193,8 @@ class KMeans(
         for start in range(0, len(x), size):
             rows = slice(start, start + size)
             check_finite("X", x[rows], start)
-            distances[rows] = euclidean_distances(x[rows] - origin, shifted)
+            near = np.subtract(x[rows], origin, order="C")
+            distances[rows] = euclidean_distances(near, shifted)
         return distances
 
     @_in_its_own_words

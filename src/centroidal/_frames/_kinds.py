@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 Columns: TypeAlias = tuple[Any, ...] | None
 """The names of the columns, if they have any."""
 
+_MARKS = "columns", "to_frame", "combine_chunks"
+"""A frame, a series or an Arrow column has one of these."""
+
 
 class Named(NamedTuple):
     """Data that were read once, to be passed to several calls with their names."""
@@ -28,7 +31,7 @@ def is_pandas(value: Any) -> bool:
 
 def as_narwhals(value: Any) -> Any:
     """Wrap a frame or a series of any library; return None for anything else."""
-    if not any(hasattr(type(value), name) for name in ("join", "to_frame", "chunks")):
+    if not any(hasattr(type(value), mark) for mark in _MARKS):
         return None
     import narwhals.stable.v2 as nw
 

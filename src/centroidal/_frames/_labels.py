@@ -23,14 +23,22 @@ def _axes(value: Any) -> list[Any]:
 
 def _plain(names: Iterable[Any]) -> tuple[Any, ...]:
     """Keep other libraries' types, such as time stamps, out of results."""
-    plain = str, int, float, tuple
-    names = (name.item() if isinstance(name, np.generic) else name for name in names)
-    return tuple(name if isinstance(name, plain) else str(name) for name in names)
+    names = tuple(names)
+    return (
+        names if {*map(type, names)} <= {str, int} else tuple(map(_plain_name, names))
+    )
+
+
+def _plain_name(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return _plain(name)
+    name = name.item() if isinstance(name, np.number) else name
+    return name if isinstance(name, int | float) else str(name)
 
 
 def columns_of(value: Any) -> Columns:
     """Return the names of the columns; a series is one column."""
-    if value is None or isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | str | None):
         return None
     if isinstance(value, Named):
         return value.columns
@@ -50,13 +58,11 @@ def columns_of(value: Any) -> Columns:
 
 
 def check_columns(name: str, found: Columns, owner: str, expected: Columns) -> None:
-    """Refuse names that differ from the `owner`'s, or come in another order.
-
-    A different number of them is left to the check of shapes.
-    """
+    """Refuse names that differ from the `owner`'s, or come in another order."""
     if found is None or expected is None or found == expected:
         return
-    missing = [column for column in expected if column not in {*found}]
+    ours, theirs = set(found), set(expected)
+    missing = [column for column in expected if column not in ours]
     if not missing and len(found) == len(expected):
         place = [a == b for a, b in zip(found, expected, strict=True)].index(False)
         raise ValueError(
@@ -66,7 +72,7 @@ def check_columns(name: str, found: Columns, owner: str, expected: Columns) -> N
     # A frame that was given no names has numbers instead.
     if any(names == tuple(range(len(names))) for names in (found, expected)):
         return
-    extra = [column for column in found if column not in {*expected}]
+    extra = [column for column in found if column not in theirs]
     faults = [f"lacks {reprlib.repr(missing)}"] * bool(missing)
     faults += [f"has {reprlib.repr(extra)} besides"] * bool(extra)
     if faults:
@@ -99,7 +105,7 @@ def check_by_row(name: str, value: Any, x: Any) -> None:
             fault = "the rows of `x` in another order" if reordered else "other rows"
             raise ValueError(
                 f"The index of `{name}` has {fault}: {_first_change(ours, theirs)}. "
-                f"Align them, as with `{name}.loc[x.index]`, or pass "
+                "Select the rows of `x` from it with `loc`, or pass "
                 f"`{name}.to_numpy()` to match rows by position."
             )
 

@@ -41,19 +41,28 @@ def unlabelled(name: str, value: Any) -> Any:
 def _at_little_cost(value: Any) -> NDArray[Any] | None:
     """Convert plain columns that are few, or a view; Narwhals would cost more."""
     if is_pandas(value):
-        dtypes = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
-        if not dtypes or not all(_is_real(dtype) for dtype in dtypes):
+        given = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
+        # Nullable and Arrow types name the NumPy type that holds their values.
+        dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in given}
+        if not dtypes or not all(map(_is_real, dtypes)):
             return None
-        # An array that two conversions share is a view.
-        if value.size <= _FEW_ENTRIES or np.may_share_memory(
-            value.iloc[:1].to_numpy(), value.iloc[:1].to_numpy()
-        ):
-            return np.asarray(value.to_numpy(np.result_type(*dtypes)))
+        dtype = np.result_type(*dtypes)
+        plain = all(isinstance(each, np.dtype) for each in given)
+        few = value.size <= _FEW_ENTRIES
+        if plain and (few or _is_one_array(value)):
+            return np.asarray(value.to_numpy(dtype))
+        if few and dtype.kind == "f":
+            return np.asarray(value.to_numpy(dtype, na_value=np.nan))
     elif is_a(value, "polars", "DataFrame"):
         small = 0 < value.height * value.width <= _FEW_ENTRIES
         if small and all(dtype.is_float() for dtype in value.dtypes):
             return np.asarray(value.to_numpy(order="c"))
     return None
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Tell whether pandas converts by a view, which two conversions would share."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy())
 
 
 def _is_real(dtype: Any) -> bool:
@@ -110,9 +119,7 @@ def _join(name: str, columns: list[Any]) -> NDArray[Any]:
                 )
                 for column in columns[left : left + width]
             ]
-            joined[top : top + height, left : left + width] = np.array(
-                tile, joined.dtype
-            ).T
+            np.stack(tile, axis=1, out=joined[top : top + height, left : left + width])
     return joined
 
 
