@@ -137,7 +137,7 @@ def test_a_centre_that_was_skipped_can_still_take_rows():
     for movers, shift in ([], 0), ([], 0), ([0, 1], -0.25), ([4], -0.5):
         centers[movers] += shift
         assignment.step(centers)
-    assert set(np.concatenate(assignment.labels())) == {4}
+    assert set(assignment.labels()) == {4}
 
 
 def test_centres_at_almost_the_same_distance(backend, rng):

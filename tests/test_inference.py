@@ -238,7 +238,7 @@ def test_every_form_of_row_cov_gives_the_same(rng):
 @pytest.mark.parametrize("decimals", [0, 1, 9])
 @pytest.mark.parametrize("n", [30_001, 40_000])
 def test_median_estimate_of_data_in_several_chunks(monkeypatch, rng, n, decimals):
-    monkeypatch.setattr(_median, "_SKETCH_ENTRIES", 500)
+    monkeypatch.setattr(_median, "_SAMPLE_ENTRIES", 500)
     x = (rng.normal(size=(n, 9)) * np.arange(1, 10)).round(decimals)
     x = x[np.argsort(np.abs(x[:, -1]))]
     fit = ct.kmeans(x, 2, init="random", max_iter=0, rng=0)

@@ -11,7 +11,7 @@ from oracles import distances, exact_means, greedy_seeds, nearest
 
 import centroidal as ct
 from centroidal._arrays import to_host
-from centroidal._blocks import Assignment, Job, Rows
+from centroidal._blocks import Assigned, Assignment, Job, Rows
 from centroidal._kernels import Motion
 from centroidal._kernels._kernel_means import CURVATURE, GRID
 
@@ -22,8 +22,7 @@ def load(backend, x, k, weights=None):
 
 def assert_exact(assignment, held, centers, weights=None):
     labels = nearest(held, centers)
-    found = np.concatenate([to_host(part) for part in assignment.labels()])
-    np.testing.assert_array_equal(found, labels)
+    np.testing.assert_array_equal(to_host(assignment.labels()), labels)
     means = exact_means(held.astype(float), labels, centers * np.nan, weights)
     np.testing.assert_array_equal(assignment.means(), means)
 
@@ -125,15 +124,18 @@ def test_sums_that_overflow_32_bits(backend, rng):
     assert_exact(assignment, held, held[:1])
 
 
-def test_blocks_are_merged(backend, rng, monkeypatch):
+@pytest.mark.parametrize("through_host", [False, True])
+def test_blocks_are_merged(backend, rng, monkeypatch, through_host):
     x, held = backend.pair(rng.normal(size=(70, 3)))
     kernels = type(load(backend, x, 3).kernels)
     monkeypatch.setattr(kernels, "block_rows", lambda *_: 33)
     assignment = Assignment(load(backend, x, 3))
-    assert len(assignment.caches) == 3
+    assert len(assignment.rows.slices) == 3
+    assignment.rows.blocks.on_one_device = not through_host
     for centers in held[:3], held[3:6]:
-        assignment.step(centers)
+        moved = assignment.step(centers)
         assert_exact(assignment, held, centers)
+    assert moved == np.mean(nearest(held, held[:3]) != nearest(held, held[3:6]))
 
 
 @pytest.mark.parametrize(
@@ -157,11 +159,14 @@ def test_a_refill(backend):
 
 def narrow(backend, x, held, centers, speeds, motion):
     rows = load(backend, x, len(centers))
-    with rows.backend.scope():
-        labels = rows.backend.put(nearest(held, centers).astype(np.int32))
-        moving = labels, rows.backend.put(speeds), rows.prepare(centers), motion
+    by_row = on_device(rows, nearest(held, centers).astype(np.int32), speeds)
     everything = np.array([[-math.inf, math.inf]])
-    return rows.on_block(0, rows.kernels.narrow, *moving, everything)
+
+    def task(site):
+        prepared = site.kernels.prepare(rows.frame, centers)
+        return site.kernels.narrow(site.block, *by_row, prepared, motion, everything)
+
+    return rows.map(task)[0]
 
 
 @pytest.mark.parametrize(("n", "k"), [(5, 2), (33, 3), (129, 13)])
@@ -216,7 +221,9 @@ def test_tally(backend, rng, k):
     labels, groups = rng.integers([[k], [3]], size=(2, 257), dtype=np.int32)
     labels[0] = k - 1
     rows = load(backend, backend.put(np.zeros((257, 1))), 1)
-    found = rows.on_block(0, rows.kernels.tally, *on_device(rows, labels, groups), k, 3)
+    (found,) = rows.map(
+        lambda s: s.kernels.tally(*on_device(rows, labels, groups), k, 3)
+    )
     expected = np.zeros((k, 3), int)
     np.add.at(expected, (labels, groups), 1)
     np.testing.assert_array_equal(found, expected)
@@ -232,9 +239,8 @@ def test_margins_are_close_lower_bounds(backend, rng, d):
         assignment.step(centers)
         lengths = np.sort(np.sqrt(distances(held, centers)), axis=1)
         gaps = lengths[:, 1] - lengths[:, 0]
-        for cache in assignment.caches[0], None:
-            inputs = assignment.labels()[0], rows.prepare(centers), cache
-            margins = to_host(rows.on_block(0, rows.kernels.margins, *inputs))
+        for step in assignment.last, Assigned.to(centers):  # The second has no cache.
+            margins = to_host(*rows.map(step.margins))
             assert np.all(margins <= gaps)
             assert np.median(margins / gaps) > 0.5
 

@@ -13,7 +13,7 @@ from centroidal._clustering import lloyd
 from centroidal._inference._courses import far_end, lines
 from centroidal._inference._path import observer
 from centroidal._inference._subject import Subject, check_request
-from centroidal._kernels import Block, Tracks
+from centroidal._kernels import Tracks
 from centroidal._kernels._sets import remove
 
 
@@ -119,11 +119,13 @@ def test_caches_follow_any_centres_and_may_be_lost(problem, kernels):
         targets = x[rng.integers(len(x), size=k)]
         centers = centers + movers * (targets - centers) * 10.0 ** rng.integers(-5, 1)
         kept.step(centers)
-        kept.caches = [None if rng.random() < 0.2 else cache for cache in kept.caches]
+        for block in rows.slices:
+            if rng.random() < 0.2:
+                del kept.last.caches.held[block.start]
         fresh = Assignment(rows)
         fresh.step(centers)
         np.testing.assert_array_equal(kept.means(), fresh.means())
-    np.testing.assert_array_equal(np.concatenate(kept.labels()), nearest(x, centers))
+    np.testing.assert_array_equal(kept.labels(), nearest(x, centers))
 
 
 @settings(max_examples=60)
@@ -161,17 +163,15 @@ def test_margins_are_lower_bounds_and_tallies_are_counts(problem, kernels):
     assume(k > 1)
     with ct.config(kernels=kernels, threads=1):
         rows = Rows(x, job=Job(k, 1))
-    assignment, block = Assignment(rows), Block(x, None)
+    assignment = Assignment(rows)
     for step in lloyd(assignment, ct.kmeans(x, k, max_iter=0, rng=0).centers, 4):
-        (labels,), (cache,) = assignment.labels(), assignment.caches
-        margins = rows.kernels.margins(block, labels, rows.prepare(step.centers), cache)
+        labels = assignment.labels().astype(np.int32)
+        (margins,) = rows.map(assignment.last.margins)
         first, second = np.sqrt(np.sort(distances(x, step.centers))[:, :2].T)
         assert np.all(margins <= second - first)
     groups, counts = rng.integers(3, size=len(x), dtype=np.int32), np.zeros((k, 3), int)
     np.add.at(counts, (labels, groups), 1)
-    np.testing.assert_array_equal(
-        rows.kernels.tally(block, labels, groups, k, 3), counts
-    )
+    np.testing.assert_array_equal(rows.kernels.tally(labels, groups, k, 3), counts)
 
 
 @given(

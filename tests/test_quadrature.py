@@ -240,7 +240,7 @@ def test_importance_weights(rng, method):
 
 
 def test_stratified_rows_are_drawn_by_weight(monkeypatch):
-    monkeypatch.setattr("centroidal._blocks._strata._CHUNK", 3)
+    monkeypatch.setattr("centroidal._blocks._rows._FIXED_BLOCKS", (1, 3))
     x = np.array([0, 100, 1, 101, 2, 102, 3, 103])
     weights, runs = np.array([1, 4, 2, 0, 3, 4, 4, 2]), 400
     options = {"weights": weights, "method": "stratified", "init": [0, 1]}

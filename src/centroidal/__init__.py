@@ -19,6 +19,7 @@ from ._quadrature import (
     integration_plan,
     quadrature,
 )
+from ._stream import stream
 
 __all__ = [
     "ComparisonResult",
@@ -38,4 +39,5 @@ __all__ = [
     "kmeans",
     "lloyd_step",
     "quadrature",
+    "stream",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._frames import Columns, is_xarray, unlabelled
+from ._sources import Source, is_sharded, open_source
 
 Array: TypeAlias = Any
 """An array of any array API library, on any device."""
@@ -28,12 +29,16 @@ def has_device(value: Any) -> bool:
 
 
 def namespace(x: Array) -> Namespace:
-    return np if isinstance(x, np.ndarray | np.generic) else compat.array_namespace(x)
+    if isinstance(x, np.ndarray | np.generic):
+        return np
+    return namespace(x.like) if isinstance(x, Source) else compat.array_namespace(x)
 
 
 def to_host(x: Array) -> Host:
     if isinstance(x, np.ndarray | np.generic) or compat.is_jax_array(x):
         return np.asarray(x)
+    if compat.is_dask_array(x):
+        return to_host(x.compute())
     if compat.is_cupy_array(x):
         return np.asarray(x.get())
     return np.from_dlpack(x.detach() if compat.is_torch_array(x) else x, device="cpu")
@@ -49,7 +54,20 @@ def as_array(name: str, value: Any) -> Array:
     """Return `value` as an array of real numbers; non-arrays become NumPy arrays."""
     if type(value) is not np.ndarray or value.dtype == object:
         value = _unwrap(name, unlabelled(name, value))
-    if isinstance(value, np.ndarray):
+    return _check_real(name, value)
+
+
+def as_data(name: str, value: Any) -> Array | Source:
+    """Do as `as_array`, for an argument that may be too large to read whole."""
+    if type(value) is not np.ndarray:
+        value = unlabelled(name, value)
+        if (source := open_source(name, value)) is not None:
+            return _check_real(name, source)
+    return as_array(name, value)
+
+
+def _check_real(name: str, value: Array | Source) -> Array | Source:
+    if isinstance(value.dtype, np.dtype) and namespace(value) is np:
         real = value.dtype.kind in "biuf"
     else:
         kinds = ("bool", "integral", "real floating")
@@ -60,10 +78,14 @@ def as_array(name: str, value: Any) -> Array:
 
 
 def _unwrap(name: str, value: Any) -> Array:
-    if compat.is_dask_array(value) or hasattr(value, "nnz"):
+    if compat.is_dask_array(value):
+        value = value.compute()
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    if hasattr(value, "nnz"):
         raise TypeError(
             f"`{name}` is a {type(value).__module__}.{type(value).__name__}. "
-            "Pass a dense NumPy, JAX or CuPy array that is held in memory."
+            "Pass a dense array, or one of SciPy's sparse ones."
         )
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         index = np.argwhere(np.ma.getmaskarray(value))[0]
@@ -94,19 +116,21 @@ def _unwrap(name: str, value: Any) -> Array:
 
 def as_matrix(name: str, value: Any) -> Array:
     """Return `value` as an (n, d) array; a 1-D array is one column."""
-    x = as_array(name, value)
+    x = as_data(name, value)
     if x.ndim not in (1, 2) or 0 in x.shape:
         raise ValueError(
             f"`{name}` has shape {tuple(x.shape)}. Pass an (n, d) array with at "
             "least one row and one column, or a 1-D array for a single column."
         )
-    return x if x.ndim == 2 else x[:, None]
+    if x.ndim == 2:
+        return x
+    return x.as_column() if isinstance(x, Source) else x[:, None]
 
 
-def as_companion(name: str, value: Any, x: Array) -> Array:
-    """Read an argument that goes with `x`: an array of its kind, a list or a frame."""
-    array = as_array(name, value)
-    if has_device(value):
+def as_companion(name: str, value: Any, x: Array) -> Array | Source:
+    """Read an argument that goes with `x`: an array of its kind, or what has none."""
+    array = as_data(name, value)
+    if has_device(value) and not isinstance(array, Source):
         check_same_place(name, array, x)
     return array
 
@@ -127,8 +151,7 @@ def check_same_place(name: str, array: Array, x: Array) -> None:
     if isinstance(array, np.ndarray) and isinstance(x, np.ndarray):
         return
     if namespace(array) is namespace(x):
-        # Traced JAX arrays have no device.
-        devices = compat.device(array), compat.device(x)
+        devices = _device(array), _device(x)
         if any(device is None for device in devices) or devices[0] == devices[1]:
             return
     raise TypeError(
@@ -137,9 +160,16 @@ def check_same_place(name: str, array: Array, x: Array) -> None:
     )
 
 
+def _device(x: Array) -> Any:
+    """Return None for an array that is traced, or is not on one device."""
+    if isinstance(x, Source) or is_sharded(x):
+        return None
+    return compat.device(x)
+
+
 def _describe(x: Array) -> str:
     library = namespace(x).__name__.removeprefix("array_api_compat.")
-    return f"a {library} array on {compat.device(x)}"
+    return f"a {library} array on {_device(x)}".removesuffix(" on None")
 
 
 def position(index: Any) -> str:

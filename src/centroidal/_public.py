@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -11,6 +12,13 @@ from ._progress import Meter, meter
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_releases: ContextVar[list[Callable[[], None]]] = ContextVar("centroidal.releases")
+
+
+def on_return(release: Callable[[], None]) -> None:
+    """Free something when the public call ends, though a traceback refers to it."""
+    _releases.get([]).append(release)
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -23,6 +31,8 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         own = Meter() if meter.get() is None else None
         token = meter.set(own or meter.get())
+        releases: list[Callable[[], None]] = []
+        held = _releases.set(releases)
         try:
             return function(*args, **kwargs)
         except NotFinite as error:
@@ -32,6 +42,9 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
             named = ValueError(error.message(columns_of(value)))
             raise named.with_traceback(error.__traceback__) from None
         finally:
+            _releases.reset(held)
+            for release in releases:
+                release()
             meter.reset(token)
             if own is not None:
                 own.close()

@@ -161,7 +161,7 @@ def kmeans_estimation(
     for step in lloyd(assignment, rows.take(first), iter_max):
         if step.refills:
             raise _emptied(k, seed)
-        cluster.append(rows.join_labels(assignment.labels()) + 1)
+        cluster.append(assignment.labels() + 1)
         centers.append(rows.export(step.centers, rows.device_dtype))
         objective.append(assignment.inertia())
     first_rows = rows.export(np.array(first) + 1, rows.index_dtype)

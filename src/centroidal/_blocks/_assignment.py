@@ -1,83 +1,107 @@
 """The rows' clusters, kept up to date as the centres move."""
 
 import math
-from typing import Any
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Host
-from .._kernels import Block
+from .._kernels import Block, PortableKernels
+from .._kernels._backend import NUMPY
 from .._kernels._exact import add_up
 from .._kernels._portable import Clusters
 from ._rows import Rows
+from ._site import Prepared, RowState, Site
+
+_ON_HOST = PortableKernels(NUMPY)
+
+
+class Assigned(NamedTuple):
+    """One step, as tasks see it. It holds until the next."""
+
+    centers: Prepared
+    caches: RowState[Any]
+    labels: RowState[Array]
+
+    @classmethod
+    def to(cls, centers: Host) -> "Assigned":
+        prepared = Prepared(centers)
+        caches = RowState(
+            lambda site: site.kernels.step(site.block, prepared.at(site), None)[1]
+        )
+
+        def label(site: Site) -> Array:
+            if (cache := caches.peek(site)) is None:
+                return site.kernels.nearest(Block(site.x, None), prepared.at(site))
+            return site.kernels.labels(cache)
+
+        return cls(prepared, caches, RowState(label))
+
+    def margins(self, site: Site) -> Array:
+        """Bound how much farther each row's second centre is than its own."""
+        inputs = self.labels.get(site), self.centers.at(site), self.caches.peek(site)
+        return site.kernels.margins(site.block, *inputs)
 
 
 class Assignment:
     """Exact cluster totals, and a kernel's cache beside each block.
 
-    The totals do not depend on the caches: an entry of `caches` that is set to
-    None is rebuilt from the last centres.
+    The totals do not depend on the caches, which are rebuilt from the last centres.
     """
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self.caches: list[Any] = [None] * len(rows.slices)
-        self._centers: Any = None
-        self._labels: list[Array] | None = None
-        self._clusters: Clusters
+        self.last: Assigned
+        self._clusters: Clusters | None = None
         self._every_part = np.ones(len(rows.frame.weight_grid))
-
-    def _restored(self, block: Block, cache: Any) -> Any:
-        if cache is None and self._centers is not None:
-            _, cache = self.rows.kernels.step(block, self._centers, None)
-        return cache
 
     def step(self, centers: Host) -> float:
         """Assign every row; return the share of the weight that changed label."""
-        rows, kernels = self.rows, self.rows.kernels
-        prepared, self._labels = rows.prepare(centers), None
+        rows, before = self.rows, self._clusters
+        old, new = None if before is None else self.last.caches, Assigned.to(centers)
+        self.last, stays = new, rows.blocks.on_one_device
 
-        def step(block: Block, cache: Any) -> tuple[Any, Any]:
-            return kernels.step(block, prepared, self._restored(block, cache))
+        def step(site: Site) -> Any:
+            kernels, cache = site.kernels, None if old is None else old.pop(site)
+            change, cache = kernels.step(site.block, new.centers.at(site), cache)
+            new.caches.put(site, cache)
+            return change if stays else kernels.on_host(site.plan.frame, change)
 
-        change, self.caches = rows.reduce(step, kernels.merge, self.caches)
-        totals = None if self._centers is None else self._clusters.totals
-        self._clusters = kernels.advance(rows.frame, totals, change)
-        if totals is None:
-            self._total_weight = self._clusters.moved
-        self._centers = prepared
-        return self._clusters.moved / self._total_weight
+        merger = rows.kernels if stays else _ON_HOST
+        change = rows.reduce(step, merger.merge)
+        totals = None if before is None else before.totals
+        self._clusters = after = merger.advance(rows.frame, totals, change)
+        self._weights, self._means = after.weights, after.means
+        if before is None:
+            self._total_weight = after.moved
+        return after.moved / self._total_weight
 
     def empty_clusters(self) -> Host:
-        sizes = self._clusters.weights.dot(self._every_part)
+        sizes = self._weights.dot(self._every_part)
         empty: Host = np.logical_not(sizes).nonzero()[0]
         return empty
 
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""
-        weights = self.rows.weights
-        sizes: Host = np.add(*add_up(self._clusters.weights))
-        return sizes if weights is None else sizes / weights.scale
+        sizes: Host = np.add(*add_up(self._weights)) / self.rows.plan.weight_scale
+        return sizes
 
     def means(self) -> Host:
         """Return each cluster's mean in float64; NaN for an empty one."""
-        return self._clusters.means
+        return self._means
 
-    def labels(self) -> list[Array]:
-        """Return each block's labels, which the next step may overwrite."""
-        if self._labels is None:
-            labels = self.rows.kernels.labels
-            self._labels = self.rows.map(
-                lambda block, cache: labels(self._restored(block, cache)), self.caches
-            )
-        return self._labels
+    def labels(self) -> Array:
+        """Return every row's label, in an array for the caller."""
+        return self.rows.collect_labels(self.last.labels.build)
 
     def inertia(self) -> float:
-        rows, kernels = self.rows, self.rows.kernels
+        last = self.last
 
-        def total(block: Block, labels: Array) -> tuple[float, float]:
-            return kernels.total(block, kernels.distances(block, self._centers, labels))
+        def total(site: Site) -> list[float]:
+            kernels, centers = site.kernels, last.centers.at(site)
+            distances = kernels.distances(site.block, centers, last.labels.get(site))
+            return list(kernels.total(site.block, distances))
 
-        parts = rows.map(total, self.labels())
-        inertia = math.fsum(part for pair in parts for part in pair)
-        return inertia if rows.weights is None else inertia / rows.weights.scale
+        parts = self.rows.reduce(total, operator.iadd)
+        return math.fsum(parts) / self.rows.plan.weight_scale

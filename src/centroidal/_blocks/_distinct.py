@@ -20,11 +20,17 @@ def first_occurrences(values: Host) -> tuple[Host, Host]:
     return np.sort(first), first[inverse]
 
 
+def evenly(count: int) -> Host:
+    """Return even quantiles, none of which is a simple share of the weight."""
+    # On the edge between two rows, the rounding in a block would choose one.
+    return np.asarray((np.arange(count) + 0.5**0.5) / count)
+
+
 def rows_at(rows: Rows, quantiles: Host) -> Host:
     """Return the rows at `quantiles`, all below 1, of the running weight."""
-    if rows.weights is None:
+    if not rows.weighted:
         return (quantiles * rows.n).astype(np.int64)
-    return SeedDistances(rows, None, ceiling=1.0, frugal=True).draw(quantiles)
+    return SeedDistances(rows, None, ceiling=1.0, frugal=True).draw(quantiles)[0]
 
 
 def distinct_rows(rows: Rows, k: int, uniform: Callable[[int], Host]) -> Host:
@@ -38,4 +44,4 @@ def distinct_rows(rows: Rows, k: int, uniform: Callable[[int], Host]) -> Host:
         remaining = SeedDistances(rows, rows.take(found), _ANY_DISTANCE, frugal=True)
         if remaining.exhausted:
             return found
-        drawn = np.append(found, remaining.draw(uniform(count)))
+        drawn = np.append(found, remaining.draw(uniform(count))[0])

@@ -1,7 +1,7 @@
 """Passes over the rows in other coordinates, which are made a chunk at a time."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,15 +9,14 @@ from .._arrays import Array, Host, to_host
 from .._kernels import Backend, Block
 from ._rows import Rows
 from ._select import Job
-from ._threads import run_tasks, thread_count
+from ._site import Site, Task
 
 Transform: TypeAlias = Callable[[Backend, Array], Array]
 """Maps (m, d) float64 rows to points that the kernel means accept."""
 
 _WHOLE = 2.0**52
 """The total to which the weights of a batch are scaled for `kernel_sums`."""
-_MOST_THREADS = 8
-"""Each holds several temporary copies of a chunk."""
+_CHUNK_ROWS = 2**18
 
 
 class Batches(NamedTuple):
@@ -33,93 +32,84 @@ class Batches(NamedTuple):
     """(d,): the variances of those means, if the rows are independent."""
 
 
-def weights_of(rows: Rows, chunk: slice) -> Array:
-    """Return the float64 weights of a chunk of rows; call inside the scope."""
-    backend, xp = rows.backend, rows.backend.xp
-    if rows.weights is not None:
-        return rows.weights.scaled(backend, chunk)
-    return xp.ones(chunk.stop - chunk.start, dtype=xp.float64, device=backend.device)
+def _whole_batches(rows: slice, length: int, size: int) -> Iterator[slice]:
+    """Cut rows into chunks of at most `size`: whole batches, or a part of one."""
+    start = rows.start
+    while start < rows.stop:
+        room = min(size, rows.stop - start)
+        if start % length or room < length:
+            count = min(room, length - start % length)
+        else:
+            count = room - room % length
+        yield slice(start - rows.start, start - rows.start + count)
+        start += count
+
+
+def _image(transform: Transform, site: Site, chunk: slice) -> Array:
+    x = site.xp.astype(site.x[chunk, :], site.xp.float64, copy=False)
+    return transform(site.backend, x)
+
+
+def _add_tables(ours: dict[int, Host], theirs: dict[int, Host]) -> dict[int, Host]:
+    for key, values in theirs.items():
+        ours[key] = ours[key] + values if key in ours else values
+    return ours
 
 
 class MappedRows:
-    """The image of `rows` under a transform, which is never held whole.
-
-    Chunks do not depend on the number of threads, so neither do the results.
-    """
+    """The image of `rows` under a transform, which is never held whole."""
 
     def __init__(self, rows: Rows, transform: Transform) -> None:
         self._rows, self._transform = rows, transform
-        self._size = rows.backend.chunk_rows(rows.d)
+        self._size = rows.kernels.backend.chunk_rows(rows.d)
 
-    def _map(self, task: Callable[[slice, Array], Any], chunks: list[slice]) -> Any:
-        rows, backend, xp = self._rows, self._rows.backend, self._rows.backend.xp
-        results: list[Any] = [None] * len(chunks)
-
-        def run(index: int) -> None:
-            with backend.scope():
-                x = backend.convert(rows.source[chunks[index], :], rows.device_dtype)
-                z = self._transform(backend, xp.astype(x, xp.float64, copy=False))
-                results[index] = task(chunks[index], z)
-
-        threads = min(thread_count(), _MOST_THREADS) if rows.kernels.threaded else 1
-        run_tasks(run, len(chunks), threads)
-        return results
-
-    def _cut(self, start: int, stop: int, size: int) -> list[slice]:
-        return [slice(i, min(i + size, stop)) for i in range(start, stop, size)]
-
-    def nearest(self, points: Host) -> Array:
-        """Label every row with its nearest point, in the caller's index type."""
-        rows, backend, xp = self._rows, self._rows.backend, self._rows.backend.xp
+    def labeller(self, points: Host) -> Task[Array]:
+        """Return a task that labels each row with its nearest point."""
         frame = Rows(points, job=Job(1, 0), centers=points).frame
-        frame = frame._replace(n_rows=rows.n, spare_bytes=0)
-        with backend.scope():
-            prepared = rows.kernels.prepare(frame, points)
+        frame = frame._replace(n_rows=self._rows.n, spare_bytes=0)
+        transform, size = self._transform, min(self._size, _CHUNK_ROWS)
 
-        def label(chunk: slice, z: Array) -> Array:
-            block = Block(backend.convert(z, xp.float64), None)
-            return xp.astype(rows.kernels.nearest(block, prepared), rows.index_dtype)
+        def label(site: Site) -> Array:
+            kernels, labels = site.kernels, []
+            prepared = kernels.prepare(frame, points)
+            for chunk in site.plan.cut(0, site.n, size):
+                z = site.backend.convert(
+                    _image(transform, site, chunk), site.xp.float64
+                )
+                labels.append(kernels.nearest(Block(z, None), prepared))
+            return site.xp.concat(labels)
 
-        labels = self._map(label, self._cut(0, rows.n, self._size))
-        with backend.scope():
-            return xp.concat(labels)
-
-    def _whole_batches(self, length: int, size: int) -> list[slice]:
-        """Cut the rows so that each chunk is whole batches, or lies within one."""
-        n = self._rows.n
-        if length <= size:
-            full = n - n % length
-            return self._cut(0, full, size - size % length) + self._cut(full, n, size)
-        batches = self._cut(0, n, length)
-        return [part for b in batches for part in self._cut(b.start, b.stop, size)]
+        return label
 
     def batches(self, points: Host, most: int) -> Batches:
         """Sum over at most `most` batches, all but the last of one length."""
-        rows, backend, xp = self._rows, self._rows.backend, self._rows.backend.xp
+        rows, transform = self._rows, self._transform
         length, (p, d) = -(-rows.n // most), points.shape
-        on_device = rows.export(points, xp.float64)
+        # Many points make a chunk slow: let Ctrl-C in.
+        size = min(self._size, rows.kernels.backend.chunk_rows(max(p // 64, 1)))
 
-        def add_up(chunk: slice, z: Array) -> tuple[Host, Host]:
-            flat = weights_of(rows, chunk)
-            w = xp.reshape(flat, (-1, min(length, flat.shape[0])))
-            groups = xp.reshape(z, (*w.shape, d))
-            total = xp.sum(w, axis=1, keepdims=True)
-            scaled = w / xp.where(total > 0, total, 1.0) * _WHOLE
-            kernel = rows.kernels.kernel_sums(groups, scaled, on_device)
-            first = (w[:, None, :] @ groups)[:, 0, :]
-            sums = xp.concat([total, kernel * (total / _WHOLE), first], axis=1)
-            squares = flat[None, :] * flat
-            moments = [xp.sum(squares, keepdims=True), squares @ z, squares @ (z * z)]
-            return to_host(sums), to_host(xp.concat(moments, axis=1))[0]
+        def add_up(site: Site) -> dict[int, Host]:
+            """Return the sums of each batch, and under -1 the moments of all."""
+            xp, weights, found = site.xp, site.weights(), dict[int, Host]()
+            on_device = site.backend.put(points, xp.float64)
+            for chunk in _whole_batches(site.rows, length, size):
+                z, flat = _image(transform, site, chunk), weights[chunk]
+                w = xp.reshape(flat, (-1, min(length, flat.shape[0])))
+                groups = xp.reshape(z, (*w.shape, d))
+                total = xp.sum(w, axis=1, keepdims=True)
+                scaled = w / xp.where(total > 0, total, 1.0) * _WHOLE
+                kernel = site.kernels.kernel_sums(groups, scaled, on_device)
+                first = (w[:, None, :] @ groups)[:, 0, :]
+                sums = xp.concat([total, kernel * (total / _WHOLE), first], axis=1)
+                squares = flat[None, :] * flat
+                terms = [xp.sum(squares, keepdims=True), squares @ z, squares @ (z * z)]
+                batch = (site.rows.start + chunk.start) // length
+                more = dict(enumerate(to_host(sums), batch))
+                _add_tables(found, more | {-1: to_host(xp.concat(terms, axis=1))[0]})
+            return found
 
-        # Many points make a chunk slow: share it out, and let Ctrl-C in.
-        size = min(self._size, backend.chunk_rows(max(p // 64, 1)))
-        chunks = self._whole_batches(length, size)
-        table = np.zeros((-(-rows.n // length), 1 + p + d))
-        moments = np.zeros(1 + 2 * d)
-        for chunk, (sums, more) in zip(chunks, self._map(add_up, chunks), strict=True):
-            table[chunk.start // length :][: len(sums)] += sums
-            moments += more
+        found = rows.reduce(add_up, _add_tables)
+        moments, table = found.pop(-1), np.array([found[b] for b in sorted(found)])
         total = table[:, 0].sum()
         weights, kernel, first = np.split(table / total, [1, 1 + p], axis=1)
         mean = first.sum(axis=0)

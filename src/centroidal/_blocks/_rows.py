@@ -1,23 +1,31 @@
-"""An array in memory, checked and cut into blocks of rows."""
+"""The data of one call, checked and cut into blocks of rows."""
 
-import math
-import threading
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from .. import _limits as limits
 from .._arrays import Array, Host, check_finite, is_floating, to_host
-from .._kernels import Backend, Block, Frame, backend_of, summation_grid
+from .._kernels import Backend, Block, backend_of
+from .._sources import Source, is_mapped
+from ._local import Blocks, LocalBlocks
 from ._select import Job, select_kernels
-from ._threads import run_tasks, thread_count
-from ._weights import Weights, check_weights
+from ._site import Column, Merge, Plan, Prepared, Site, Task
+from ._survey import Survey, check_survey, first_fault, make_frame, survey
+from ._threads import thread_count
+from ._weights import weight_scale
 
 T = TypeVar("T")
 
 _ALLOWANCE = 96 * 2**20
-"""The bytes that copies of the data may take beyond the data's own size."""
+"""The bytes that copies of the data may take beyond the memory that the data fill."""
+_BYTES_IN_USE = 2**25
+"""Those of the blocks being worked on, if each is read or converted on every use."""
+_FIXED_BLOCKS = 4, 2**20
+"""The threads for which blocks are cut for `Job.inexact_sums`, and their most rows."""
 
 
 def float_dtype(backend: Backend, x: Array) -> type[np.floating[Any]]:
@@ -26,15 +34,6 @@ def float_dtype(backend: Backend, x: Array) -> type[np.floating[Any]]:
     widest, _ = backend.result_dtypes()
     narrow = is_floating(x) and xp.finfo(x.dtype).bits <= 32
     return np.float32 if narrow or widest == xp.float32 else np.float64
-
-
-def check_magnitude(name: str, size: float, smallest: float, largest: float) -> None:
-    """Refuse an array whose largest entry has a `size` that is out of range."""
-    if size != 0 and not smallest <= size <= largest:
-        raise ValueError(
-            f"The largest entry of `{name}` has size {size:g}, outside the supported "
-            f"range of {smallest:g} to {largest:g}. Rescale it."
-        )
 
 
 def _bytes_per_entry(backend: Backend, x: Array) -> int:
@@ -63,16 +62,17 @@ class Rows:
 
     def __init__(
         self,
-        x: Array,
-        weights: Array | None = None,
+        x: Array | Source,
+        weights: Array | Source | None = None,
         *,
         job: Job,
         centers: Host | None = None,
     ) -> None:
-        self.source = x
+        self.x = x
         self.n: int = x.shape[0]
         self.d: int = x.shape[1]
         self.backend = backend = backend_of(x)
+        """That of the caller's results, which need not be that of any block."""
         if backend.is_traced(x, weights):
             raise TypeError(
                 "`x` is being traced, but this call must read values. Call it outside "
@@ -81,207 +81,168 @@ class Rows:
         self.dtype = float_dtype(backend, x)
         self.device_dtype = getattr(backend.xp, self.dtype.__name__)
         self.widest_dtype, self.index_dtype = backend.result_dtypes()
+        home = backend_of(x.home(0)) if isinstance(x, Source) else backend
+        self.kernels = select_kernels(home, self.n, self.d, job)
         self._may_round = self.dtype is np.float32 and not is_floating(x)
-        self.kernels = select_kernels(backend, self.n, self.d, job)
-        self._threads = thread_count() if self.kernels.threaded else 1
-        with backend.scope():
-            self.weights = None if weights is None else check_weights(backend, weights)
-            spare_bytes = self._cut_into_blocks(job.k)
-            if centers is None or self._may_round:
-                self.largest, self.smallest = self._survey()
-                origin = self._choose_origin()
-            else:
-                self.largest = self.smallest = float(np.abs(centers).max())
-                origin = centers.mean(axis=0, dtype=np.float64)
-            self.frame = self._make_frame(origin, spare_bytes / self.n)
+        threads = thread_count() if self.kernels.threaded else 1
+        self.plan, spare_bytes = self._make_plan(job, threads)
+        self.blocks = self._open(threads)
+        self.slices = self.blocks.slices
+        self.weighted = weights is not None
+        if weights is not None:
+            self.plan.weights = self.blocks.beside(weights)
+            self.plan.weight_scale = weight_scale(self.blocks)
+        if centers is None or self._may_round:
+            found = self._survey()
+            self.largest, origin = found.largest, found.origin()
+            self.smallest, least = (
+                min(found.smallest, found.largest),
+                found.least_weight,
+            )
+        else:
+            self.largest = self.smallest = float(np.abs(centers).max())
+            origin, least = centers.mean(axis=0, dtype=np.float64), 1.0
+        extent = self.largest, self.smallest
+        spare_bytes += self.blocks.spare_bytes
+        self.frame = make_frame(self.plan, extent, least, origin, spare_bytes / self.n)
+        self.plan.frame = self.frame
         # Each thread holds a table of sums, and some tiles, while it works.
         thread_bytes = (self.d + 8) * (8 * job.k * len(self.frame.sum_grid) + 1024)
         room = _ALLOWANCE + self.n * self.d // 2
-        self._threads = max(min(self._threads, room // thread_bytes), 1)
+        self.blocks.threads = max(min(threads, room // thread_bytes), 1)
 
-    def _cut_into_blocks(self, k: int) -> int:
-        """Return the bytes left for caches."""
-        backend, x, n = self.backend, self.source, self.n
-        size = self.kernels.block_rows(n, self.d, k, self._threads)
-        spare = _ALLOWANCE + n * self.d * _bytes_per_entry(backend, x)
-        row_bytes = self.d * np.dtype(self.dtype).itemsize
-        if not backend.is_ready(x, self.device_dtype):
-            spare -= n * row_bytes
-        if spare < 0:
-            # Small integers would take many times their size: convert on each use.
-            size = min(size, max(2**26 // (self._threads * row_bytes), 1))
-        self.slices = [slice(i, min(i + size, n)) for i in range(0, n, size)]
-        self._convert_on_use = spare < 0
-        self._blocks = [Block(x, None)] * len(self.slices)
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A task refers to `Rows`, so it would carry all of the data.")
 
-        def fill(index: int) -> None:
-            rows, weights = self.slices[index], self.weights
-            with backend.scope():
-                part = x[rows, :] if size < n else x
-                self._blocks[index] = Block(
-                    part if spare < 0 else backend.convert(part, self.device_dtype),
-                    None if weights is None else weights.for_fit(backend, rows),
-                )
-
-        run_tasks(fill, len(self.slices), self._threads)
-        return spare
-
-    def _survey(self) -> tuple[float, float]:
-        """Check the values; return the largest and the smallest nonzero size."""
-        extents = self.map(lambda block: self.kernels.extent(block.x))
-        xp = self.backend.xp
-        for index, (largest, _) in enumerate(extents):
-            if largest == math.inf:
-                finite = xp.all(xp.isfinite(self._block(index).x), axis=1)
-                row = self.slices[index].start + int(xp.nonzero(~finite)[0][0])
-                check_finite("x", self.take([row]), row)
-        largest, smallest = max(e[0] for e in extents), min(e[1] for e in extents)
-        flushes = self.backend.flushes_subnormals
-        least = limits.smallest_allowed(self.dtype, flushes=flushes)
-        check_magnitude("x", largest, least, limits.LARGEST)
-        if self._may_round and largest > limits.LARGEST_FLOAT32_INTEGER:
-            raise ValueError(
-                f"`x` holds integers as large as {largest:.0f}, which float32 would "
-                "round. Turn on JAX's x64 mode, or convert `x` to float32 yourself."
-            )
-        return largest, min(smallest, largest)
-
-    def _choose_origin(self) -> Host:
-        """Return the mean of a sample of rows, or zero if that is about as central."""
-        xp = self.backend.xp
-        wanted = min(max(self.n // 16, 16), 1024, 2**20 // self.d + 1)
-        sample = self.source[:: max(self.n // wanted, 1), :]
-        sample, count = xp.astype(sample, xp.float64), sample.shape[0]
-        mean = to_host(xp.sum(sample, axis=0) / count)
-        if count > 256 and mean @ mean < 0.005 * float(xp.sum(sample * sample)) / count:
-            return np.zeros(self.d)
-        return mean
-
-    def _make_frame(self, origin: Host, spare_bytes: float) -> Frame:
-        exponent = limits.SCREEN_EXPONENT - math.frexp(self.largest)[1]
-        most = 100 if self.dtype is np.float32 else 500  # The scale is in that type.
-
-        info = np.finfo(self.dtype)
-        limit, finest = float(info.max), self.smallest * float(info.eps) / 2
-        if self.weights is None:
-            finest_weight, n_terms = 1.0, self.n
+    def _make_plan(self, job: Job, threads: int) -> tuple[Plan, int]:
+        """Return the plan, and the bytes left for caches."""
+        x, n, kernels = self.x, self.n, self.kernels
+        threads, most = _FIXED_BLOCKS if job.inexact_sums else (threads, n)
+        size = min(kernels.block_rows(n, self.d, job.k, threads), most)
+        row_bytes, spare = self.d * np.dtype(self.dtype).itemsize, _ALLOWANCE
+        streams = isinstance(x, Source) and x.streams_to is not None
+        if isinstance(x, Source):
+            held, ready = x.in_memory, x.in_memory and x.dtype == self.device_dtype
         else:
-            weights: list[Array] = [block.weights for block in self._blocks]
-            extents = [self.kernels.extent(part[:, None]) for part in weights]
-            # A weighted value is summed as up to four exact products.
-            finest_weight, n_terms = min(e[1] for e in extents) * 2.0**-53, 4 * self.n
-        bits = self.kernels.part_bits
-        return Frame(
-            self.n,
-            np.minimum(np.maximum(origin, -limit), limit).astype(self.dtype),
-            2.0 ** min(max(exponent, -most), most),
-            summation_grid(self.largest, finest * finest_weight, n_terms, bits),
-            summation_grid(1.0, finest_weight, self.n, bits),
-            spare_bytes,
+            held, ready = not is_mapped(x), self.backend.is_ready(x, self.device_dtype)
+        if held:
+            spare += n * self.d * _bytes_per_entry(self.backend, x)
+        if not ready:
+            spare -= n * row_bytes
+        keeps_rows = spare >= 0 and not streams
+        if not keeps_rows:
+            size = min(size, max(_BYTES_IN_USE // (threads * row_bytes), 1))
+        plan = Plan(n, self.dtype, type(kernels), size, keeps_rows, not streams)
+        return plan, max(spare, 0)
+
+    def _open(self, threads: int) -> Blocks:
+        if isinstance(self.x, Source) and self.x.is_graph:
+            from ._dask import DaskBlocks
+
+            return DaskBlocks(self.x, self.plan, threads)
+        return LocalBlocks.of(self.x, self.plan, self.kernels, threads)
+
+    def _survey(self) -> Survey:
+        found = self.blocks.reduce(survey, Survey.merge)
+        flushes = self.kernels.backend.flushes_subnormals
+        least = limits.smallest_allowed(self.dtype, flushes=flushes)
+        check_survey(found, least, may_round=self._may_round)
+        return found
+
+    def reduce(self, task: Task[T], merge: Merge[T]) -> T:
+        """Merge the summaries that a task gives; `merge` may use up its arguments.
+
+        Their order is not that of the rows, but is the same on every pass.
+        """
+        return self.blocks.reduce(task, merge)
+
+    def sum(self, task: Task[T]) -> T:
+        total: T = self.blocks.reduce(task, operator.add)
+        return total
+
+    def map(self, task: Task[T], which: Sequence[int] | None = None) -> list[T]:
+        """Return a task's summary for each block, or for some of them, in order."""
+        found = self.blocks.reduce(
+            lambda site: [(site.rows.start, task(site))], operator.iadd, which
         )
+        return [summary for _, summary in sorted(found, key=operator.itemgetter(0))]
 
-    def _block(self, index: int) -> Block:
-        block = self._blocks[index]
-        if not self._convert_on_use:
-            return block
-        return block._replace(x=self.backend.convert(block.x, self.device_dtype))
+    @cached_property
+    def starts(self) -> Host:
+        return np.array([rows.start for rows in self.slices])
 
-    def on_block(self, index: int, task: Callable[..., T], *args: Any) -> T:
-        with self.backend.scope():
-            return task(self._block(index), *args)
-
-    def map(self, task: Callable[..., T], *states: Sequence[Any]) -> list[T]:
-        """Return ``task(block, *its states)`` for each block."""
-        if len(self._blocks) == 1:
-            return [self.on_block(0, task, *[state[0] for state in states])]
-        results: list[Any] = [None] * len(self._blocks)
-
-        def run(index: int) -> None:
-            results[index] = self.on_block(index, task, *[s[index] for s in states])
-
-        run_tasks(run, len(results), self._threads)
+    def deal(
+        self, task: Callable[[Site, Host], Host], blocks: Host, items: Host
+    ) -> Host:
+        """Give each block its own `items`; return the task's result for each item."""
+        order = np.argsort(blocks, kind="stable")
+        which, firsts = np.unique(blocks[order], return_index=True)
+        starts = self.starts[which].tolist()
+        shares = dict(zip(starts, np.split(items[order], firsts[1:]), strict=True))
+        found = np.concatenate(
+            self.map(lambda site: task(site, shares[site.rows.start]), which.tolist())
+        )
+        results = np.empty_like(found)
+        results[order] = found
         return results
 
-    def reduce(
-        self,
-        task: Callable[..., tuple[T, Any]],
-        merge: Callable[[T, T], T],
-        *states: Sequence[Any],
-    ) -> tuple[T, list[Any]]:
-        """Map a task that gives (summary, state), merging summaries as they come.
+    def gather(
+        self, task: Callable[[Site, Host], Array], indices: Sequence[int] | Host
+    ) -> Host:
+        """Bring ``task(site, rows within it)`` to the host, for a few row numbers."""
+        rows = np.asarray(indices)
 
-        So few summaries are held at once, but `merge` must not depend on order.
-        """
-        if len(self._blocks) == 1:
-            summary, state = self.on_block(0, task, *[state[0] for state in states])
-            return summary, [state]
-        merged: list[T] = []
-        lock = threading.Lock()
+        def fetch(site: Site, some: Host) -> Host:
+            return to_host(task(site, some - site.rows.start))
 
-        def run(*args: Any) -> Any:
-            summary, state = task(*args)
-            with lock:
-                merged.append(merge(merged.pop(), summary) if merged else summary)
-            return state
-
-        new_states = self.map(run, *states)
-        return merged[0], new_states
-
-    def prepare(self, centers: Host) -> Any:
-        with self.backend.scope():
-            return self.kernels.prepare(self.frame, centers)
-
-    def nearest(self, centers: Host) -> Array:
-        """Return every row's label."""
-        prepared = self.prepare(centers)
-
-        def label(block: Block) -> Array:
-            labels = self.kernels.nearest(block, prepared)
-            if self.backend.xp.min(labels) < 0:
-                self._survey()  # It finds the row to blame, and raises.
-            return labels
-
-        return self.collect_labels(label)
+        if len(self.slices) == 1:
+            return self.blocks.reduce(lambda site: fetch(site, rows), operator.add)
+        return self.deal(fetch, self.starts.searchsorted(rows, "right") - 1, rows)
 
     def take(self, indices: Sequence[int] | Host) -> Host:
         """Copy a few rows to the host."""
+        if isinstance(self.x, Source):
+            return self.gather(
+                lambda site, few: site.backend.take(site.x, few), indices
+            )
         with self.backend.scope():
-            rows = self.backend.take(self.source, np.asarray(indices))
+            rows = self.backend.take(self.x, np.asarray(indices))
             return to_host(rows).astype(self.dtype, copy=False)
 
     def with_weight(self, indices: Host) -> Host:
         """Keep those of a few rows that count in a fit."""
-        if self.weights is None:
+        if not self.weighted:
             return indices
-        with self.backend.scope():
-            few = Weights(
-                self.backend.take(self.weights.values, indices), self.weights.scale
-            )
-            counts = to_host(few.for_fit(self.backend, slice(None)) > 0)
+        counts: Host = self.gather(
+            lambda site, few: site.backend.take(site.fit_weights(), few) > 0, indices
+        )
         return indices[counts]
 
-    def split(self, values: Array) -> list[Array]:
-        """Cut an (n,) array into one part for each block."""
-        with self.backend.scope():
-            return [values[rows] for rows in self.slices]
+    def beside(self, values: Array | Source) -> Column:
+        """Make an array with n rows readable by tasks."""
+        return self.blocks.beside(values)
 
-    def collect_labels(self, task: Callable[..., Array], *states: list[Any]) -> Array:
-        """Map a task that gives labels, and join them into one array for the caller."""
-        xp = self.backend.xp
-        if not self.kernels.threaded:
-            labels = self.map(task, *states)
-            with self.backend.scope():
-                return xp.astype(xp.concat(labels), self.index_dtype)
-        joined = xp.empty(self.n, dtype=self.index_dtype)
+    def collect_labels(self, task: Task[Array]) -> Array:
+        """Join the labels that a task gives into one array for the caller."""
+        return self.blocks.collect(task, self.index_dtype, ())
 
-        def fill(block: Block, rows: slice, *args: Any) -> None:
-            joined[rows] = task(block, *args)
+    def nearest(self, centers: Host) -> Array:
+        """Return every row's label."""
+        prepared = Prepared(centers)
 
-        self.map(fill, self.slices, *states)
-        return joined
+        def label(site: Site) -> Array:
+            labels = site.kernels.nearest(Block(site.x, None), prepared.at(site))
+            if site.xp.min(labels) < 0:
+                row, values = first_fault(site)
+                check_finite("x", values, int(row))
+            return labels
 
-    def join_labels(self, labels: list[Array]) -> Array:
-        return self.collect_labels(lambda _, part: part, labels)
+        try:
+            return self.collect_labels(label)
+        except ValueError as error:
+            failure = error
+        self._survey()  # An earlier block may have a row to blame.
+        raise failure
 
     def export(self, values: Host, dtype: Any) -> Array:
         """Copy a host result to the caller's device."""

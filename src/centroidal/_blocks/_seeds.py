@@ -1,16 +1,43 @@
 """Each row's squared distance to the nearest of a growing set of seeds."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Host
-from .._kernels import Block
+from .._arrays import Host, to_host
 from .._kernels._seeds import SEED_TIE
 from ._rows import Rows
+from ._site import Prepared, RowState, Site
 
 _BELOW_ONE = 1 - 2.0**-50
+
+
+def _start(seeds: Prepared | None, ceiling: float, frugal: bool, site: Site) -> Any:
+    """Return a seeding cache."""
+    kernels, xp, device = site.kernels, site.xp, site.backend.device
+    if seeds is None:
+        distances = xp.full(site.n, ceiling, dtype=xp.float64, device=device)
+    else:
+        if len(seeds.values) > 1:
+            labels = kernels.nearest(site.block, seeds.at(site))
+        else:
+            labels = xp.zeros(site.n, dtype=xp.int32, device=device)
+        distances = kernels.distances(site.block, seeds.at(site), labels)
+        if ceiling < math.inf:
+            distances = xp.minimum(distances, ceiling)
+    frame = site.plan.frame._replace(spare_bytes=0) if frugal else site.plan.frame
+    return kernels.start_seeding(site.block, frame, distances)
+
+
+def place_among(totals: Host, quantiles: Host) -> tuple[Host, Host]:
+    """Return the block that holds each quantile, and the quantile within it."""
+    edges = np.cumsum([0, *totals])
+    targets = np.minimum(quantiles * edges[-1], np.nextafter(edges[-1], 0))
+    blocks = edges.searchsorted(targets, side="right") - 1
+    within = (targets - edges[blocks]) / (edges[blocks + 1] - edges[blocks])
+    return blocks, np.minimum(within, _BELOW_ONE)
 
 
 class SeedDistances:
@@ -28,63 +55,77 @@ class SeedDistances:
         *,
         frugal: bool = False,
     ) -> None:
-        self._rows = rows
-        kernels, backend, xp = rows.kernels, rows.backend, rows.backend.xp
-        frame = rows.frame._replace(spare_bytes=0) if frugal else rows.frame
-        prepared = None if seeds is None else rows.prepare(seeds)
+        self._rows, self._options = rows, (ceiling, frugal)
+        self._seeds = seeds
+        self._caches = caches = self._caches_for_seeds()
+        self._potentials = rows.map(
+            lambda site: site.kernels.potential(site.block, caches.get(site))
+        )
 
-        def start(block: Block) -> tuple[float, Any]:
-            shape = block.x.shape[:1]
-            if seeds is None:
-                distances = xp.full(
-                    shape, ceiling, dtype=xp.float64, device=backend.device
-                )
-            else:
-                if len(seeds) > 1:
-                    labels = kernels.nearest(block, prepared)
-                else:
-                    labels = xp.zeros(shape, dtype=xp.int32, device=backend.device)
-                distances = kernels.distances(block, prepared, labels)
-                if ceiling < math.inf:
-                    distances = xp.minimum(distances, ceiling)
-            cache = kernels.start_seeding(block, frame, distances)
-            return kernels.potential(block, cache), cache
+    def _caches_for_seeds(self) -> RowState[Any]:
+        seeds = None if self._seeds is None else Prepared(self._seeds)
+        return RowState(partial(_start, seeds, *self._options))
 
-        self._potentials, self._caches = zip(*rows.map(start), strict=True)
+    def _note(self, seeds: Host) -> RowState[Any]:
+        """Remember more seeds, and return the caches that will include them."""
+        known = self._seeds
+        self._seeds = seeds if known is None else np.concatenate([known, seeds])
+        self._caches = self._caches_for_seeds()
+        return self._caches
 
     @property
     def exhausted(self) -> bool:
         """Whether every row of positive weight lies on a seed."""
         return not any(self._potentials)
 
-    def draw(self, quantiles: Host) -> Host:
-        """Turn uniform numbers into rows, in proportion to weight times distance."""
-        rows, draw = self._rows, self._rows.kernels.draw
+    def draw(self, quantiles: Host) -> tuple[Host, Host]:
+        """Turn uniform numbers into rows, in proportion to weight times distance.
+
+        Return their numbers and their values.
+        """
+        rows, caches = self._rows, self._caches
         quantiles = np.minimum(quantiles, _BELOW_ONE)
-        if len(self._caches) == 1:
-            return rows.on_block(0, draw, quantiles, self._caches[0])
-        edges = np.cumsum([0, *self._potentials])
-        targets = np.minimum(quantiles * edges[-1], np.nextafter(edges[-1], 0))
-        blocks = edges.searchsorted(targets, side="right") - 1
-        within = (targets - edges[blocks]) / (edges[blocks + 1] - edges[blocks])
-        within, drawn = np.minimum(within, _BELOW_ONE), np.empty(len(blocks), np.int64)
-        for index in set(blocks.tolist()):
-            here = blocks == index
-            found = rows.on_block(index, draw, within[here], self._caches[index])
-            drawn[here] = found + rows.slices[index].start
-        return drawn
+
+        def draw(site: Site, within: Host) -> Host:
+            found = site.kernels.draw(site.block, within, caches.get(site))
+            values = to_host(site.backend.take(site.x, found))
+            return np.concatenate([found[:, None] + site.rows.start, values], axis=1)
+
+        if len(self._potentials) == 1:
+            drawn = rows.sum(lambda site: draw(site, quantiles))
+        else:
+            drawn = rows.deal(draw, *place_among(np.array(self._potentials), quantiles))
+        return drawn[:, 0].astype(np.int64), drawn[:, 1:].astype(rows.dtype)
 
     def add_best(self, candidates: Host) -> int:
         """Add the candidate that lowers the potential most; return which it is."""
-        rows, kernels = self._rows, self._rows.kernels
-        prepared = rows.prepare(candidates)
-        tried = rows.map(lambda b, c: kernels.try_seeds(b, prepared, c), self._caches)
-        block_gains, caches = zip(*tried, strict=True)
-        gains = sum(block_gains[1:], start=block_gains[0]).tolist()
+        prepared, before = Prepared(candidates), self._caches
+
+        def attempt(site: Site) -> tuple[Host, Any]:
+            return site.kernels.try_seeds(
+                site.block, prepared.at(site), before.pop(site)
+            )
+
+        tried = RowState(lambda site: attempt(site)[1])
+
+        def measure(site: Site) -> Host:
+            gains, cache = attempt(site)
+            tried.put(site, cache)
+            return gains
+
+        gains = self._rows.sum(measure).tolist()
         enough = max(gains) * (1 - SEED_TIE)
         best = [gain >= enough for gain in gains].index(True)
-        kept = rows.map(lambda b, c: kernels.keep_seed(b, prepared, best, c), caches)
-        self._potentials, self._caches = zip(*kept, strict=True)
+        after = self._note(candidates[best : best + 1])
+
+        def keep(site: Site) -> float:
+            potential, cache = site.kernels.keep_seed(
+                site.block, prepared.at(site), best, tried.pop(site)
+            )
+            after.put(site, cache)
+            return potential
+
+        self._potentials = self._rows.map(keep)
         return best
 
     def grow(self, quantiles: Host) -> tuple[Host, Host]:
@@ -93,29 +134,41 @@ class SeedDistances:
         Return the rows drawn, and which of them won each round. The rounds end
         early once the distances are `exhausted`.
         """
-        rows, kernels = self._rows, self._rows.kernels
-        if kernels.grows_seeds and len(self._caches) == 1 and len(quantiles):
-            rounds = rows.on_block(0, kernels.grow, quantiles, self._caches[0])
-            self._potentials = tuple(rows.map(kernels.potential, self._caches))
-            rounds = rounds[rounds[:, -1] >= 0]
-            return rounds[:, :-1], rounds[:, -1]
+        rows = self._rows
+        if rows.kernels.grows_seeds and len(rows.slices) == 1 and len(quantiles):
+            return self._grow_on_device(quantiles)
         candidates, winners = [], []
         for uniforms in quantiles:
             if self.exhausted:
                 break
-            candidates.append(self.draw(uniforms))
-            winners.append(self.add_best(rows.take(candidates[-1])))
+            drawn, values = self.draw(uniforms)
+            candidates.append(drawn)
+            winners.append(self.add_best(values))
         drawn = np.array(candidates, np.int64).reshape(-1, quantiles.shape[1])
         return drawn, np.array(winners, np.int64)
 
+    def _grow_on_device(self, quantiles: Host) -> tuple[Host, Host]:
+        before, grown = self._caches, RowState[Any](self._caches.build)
+
+        def grow(site: Site) -> tuple[Host, float]:
+            cache = before.pop(site)
+            rounds = site.kernels.grow(site.block, quantiles, cache)
+            grown.put(site, cache)
+            return rounds[rounds[:, -1] >= 0], site.kernels.potential(site.block, cache)
+
+        ((rounds, self._potentials[0]),) = self._rows.map(grow)
+        drawn, winners = rounds[:, :-1], rounds[:, -1]
+        seeds = self._rows.take(drawn[np.arange(len(drawn)), winners])
+        self._note(seeds).held = grown.held
+        return drawn, winners
+
     def farthest(self) -> int:
         """Return the first row of positive weight at the greatest distance."""
-        rows, kernels = self._rows, self._rows.kernels
+        caches = self._caches
 
-        def search(enough: float) -> tuple[float, int]:
-            found = rows.map(lambda b, c: kernels.farthest(b, enough, c), self._caches)
-            index = int(np.argmax([distance for distance, _ in found]))
-            return found[index][0], rows.slices[index].start + found[index][1]
+        def search(enough: float, site: Site) -> tuple[float, int]:
+            distance, row = site.kernels.farthest(site.block, enough, caches.get(site))
+            return -distance, site.rows.start + row
 
-        greatest, _ = search(math.inf)
-        return search(greatest * (1 - SEED_TIE))[1]
+        least, _ = self._rows.reduce(partial(search, math.inf), min)
+        return self._rows.reduce(partial(search, -least * (1 - SEED_TIE)), min)[1]

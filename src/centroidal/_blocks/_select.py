@@ -25,6 +25,8 @@ class Job(NamedTuple):
     """Assignments of all rows to `k` centres."""
     seeds: int = 0
     """Centres that k-means++ will choose."""
+    inexact_sums: bool = False
+    """Whether results round with the blocks, which then ignore the thread count."""
 
     def portable_seconds(self, n: int, d: int) -> float:
         per_pass = 2e5 + n * (20 + 2 * d + self.k * (0.5 + d / 50))
@@ -51,6 +53,15 @@ def _cuda_kernels(backend: Backend, n: int, *, required: bool) -> PortableKernel
             stacklevel=1,
         )
         return PortableKernels(backend)
+
+
+def kernels_like(
+    kind: type[PortableKernels], backend: Backend, n: int
+) -> PortableKernels:
+    """Return kernels of a kind that was chosen elsewhere, for another device."""
+    if backend.on_cuda and kind is not PortableKernels:
+        return _cuda_kernels(backend, n, required=True)
+    return kind(backend)
 
 
 def select_kernels(backend: Backend, n: int, d: int, job: Job) -> PortableKernels:

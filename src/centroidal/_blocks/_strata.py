@@ -1,16 +1,15 @@
 """One random row from each stratum, and the strata's weights."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
 from .._kernels import Backend
-from ._mapped import weights_of
 from ._rows import Rows
-
-_CHUNK = 2**20
-"""The same on every backend, so that one seed draws the same rows."""
+from ._seeds import place_among
+from ._site import RowState, Site
 
 
 class Strata(NamedTuple):
@@ -25,7 +24,7 @@ class Strata(NamedTuple):
 
 
 def _survey(backend: Backend, labels: Array, weights: Array, quantiles: Array) -> Array:
-    """Return the (3, k) fields of `Strata` for one chunk, without normalising."""
+    """Return the (3, k) fields of `Strata` for one block, without normalising."""
     xp, k = backend.xp, quantiles.shape[0]
     labels = xp.astype(labels, xp.int16 if k < 2**15 else xp.int32)  # A faster sort.
     order = xp.argsort(labels, stable=True)
@@ -47,19 +46,31 @@ def _survey(backend: Backend, labels: Array, weights: Array, quantiles: Array) -
 
 
 def draw_from_strata(
-    rows: Rows, labels: Array, fallback: Host, rng: np.random.Generator
+    rows: Rows, labels: RowState[Array], fallback: Host, rng: np.random.Generator
 ) -> Strata:
     """Draw a row for each label; one whose weight rounds to 0 keeps its `fallback`."""
-    backend, k = rows.backend, len(fallback)
-    drawn, shares, squares = fallback.copy(), np.zeros(k), np.zeros(k)
-    for start in range(0, rows.n, _CHUNK):
-        chunk = slice(start, min(start + _CHUNK, rows.n))
-        with backend.scope():
-            arrays = labels[chunk], weights_of(rows, chunk), backend.put(rng.random(k))
-            found, weight, square = to_host(backend.compiled(_survey)(*arrays))
-        shares += np.maximum(weight, 0)
-        squares += np.maximum(square, 0)
-        replaced = rng.random(k) * shares < weight
-        drawn[replaced] = start + found[replaced]
+    k, quantiles = len(fallback), rng.random(len(fallback))
+
+    def survey(quantiles: Host, site: Site) -> Host:
+        arrays = labels.get(site), site.weights(), site.backend.put(quantiles)
+        found = np.maximum(to_host(site.backend.compiled(_survey)(*arrays)), 0)
+        found[0] += site.rows.start
+        return found
+
+    def draw(site: Site, wanted: Host) -> Host:
+        strata, within = wanted[:, 0].astype(np.intp), np.zeros(k)
+        within[strata] = wanted[:, 1]
+        return survey(within, site)[:2, strata].T
+
+    drawn, weights, squares = np.stack(rows.map(partial(survey, quantiles)), axis=1)
+    shares = weights.sum(axis=0)
+    chosen, (live,) = np.where(shares > 0, drawn[0], fallback), shares.nonzero()
+    if len(weights) > 1:
+        places = [place_among(weights[:, j], quantiles[j : j + 1]) for j in live]
+        blocks, within = map(np.concatenate, zip(*places, strict=True))
+        found, real = rows.deal(draw, blocks, np.column_stack([live, within])).T
+        chosen[live] = np.where(real > 0, found, drawn[blocks, live])
     total = shares.sum()
-    return Strata(drawn, shares / total, squares / total**2)
+    return Strata(
+        chosen.astype(np.int64), shares / total, squares.sum(axis=0) / total**2
+    )

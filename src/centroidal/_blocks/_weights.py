@@ -1,43 +1,31 @@
 """Check weights, and bring them into the range in which they are summed exactly."""
 
 import math
-from typing import NamedTuple
 
-import array_api_compat as compat
-import numpy as np
-
-from .._arrays import Array, check_finite, to_host
-from .._kernels import Backend
-from .._limits import NEGLIGIBLE_WEIGHT
+from .._arrays import check_finite, to_host
+from ._local import Blocks
+from ._site import Site
+from ._survey import Fault
 
 
-class Weights(NamedTuple):
-    values: Array
-    """(n,), as given, on the data's device."""
-    scale: float
-    """The power of two that brings the largest to between 1/2 and 1."""
-
-    def scaled(self, backend: Backend, rows: slice) -> Array:
-        return backend.xp.astype(self.values[rows], backend.xp.float64) * self.scale
-
-    def for_fit(self, backend: Backend, rows: slice) -> Array:
-        scaled = self.scaled(backend, rows)
-        counted = backend.xp.where(scaled < NEGLIGIBLE_WEIGHT, 0.0, scaled)
-        return backend.convert(counted, counted.dtype)
+def _inspect(site: Site) -> tuple[float, Fault]:
+    xp, weights = site.xp, site.weights()
+    largest = float(xp.max(weights))
+    if xp.all(weights >= 0) and largest < math.inf:
+        return largest, Fault()
+    row = int(xp.nonzero(~(xp.isfinite(weights) & (weights >= 0)))[0][0])
+    return largest, Fault(site.rows.start + row, to_host(weights[row : row + 1]))
 
 
-def check_weights(backend: Backend, values: Array) -> Weights:
-    xp = backend.xp
-    if compat.is_numpy_array(values) and xp is not np:
-        values = backend.put(values)
-    wide = xp.astype(values, xp.float64, copy=False)
-    largest = float(xp.max(wide))
-    if not (xp.all(wide >= 0) and largest < math.inf):
-        row = int(xp.nonzero(~(xp.isfinite(wide) & (wide >= 0)))[0][0])
-        value = to_host(wide[row : row + 1])
-        check_finite("weights", value, row)
+def weight_scale(blocks: Blocks) -> float:
+    """Return the power of two that brings the largest weight to between 1/2 and 1."""
+    largest, fault = blocks.reduce(
+        _inspect, lambda a, b: (max(a[0], b[0]), a[1].first(b[1]))
+    )
+    if fault.row < math.inf:
+        check_finite("weights", fault.values, int(fault.row))
         raise ValueError(
-            f"`weights` is negative ({value[0]}) at row {row}. "
+            f"`weights` is negative ({fault.values[0]}) at row {fault.row}. "
             "Pass weights of zero or more."
         )
     if largest == 0:
@@ -47,4 +35,4 @@ def check_weights(backend: Backend, values: Array) -> Weights:
             f"The largest of `weights` is {largest:g}, outside the supported range "
             "of 1e-250 to 1e250. Divide the weights by their largest."
         )
-    return Weights(values, 2.0 ** -math.frexp(largest)[1])
+    return 2.0 ** -math.frexp(largest)[1]

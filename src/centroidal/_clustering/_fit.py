@@ -1,13 +1,16 @@
 """`kmeans`: checks, restarts, and the result."""
 
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host, as_matrix, as_weights
+from .._arrays import Array, as_matrix, as_weights
 from .._blocks import Assignment, Job, Rows
 from .._checks import check_integer, check_real, check_rng
-from .._frames import check_by_row, columns_of
+from .._frames import Columns, check_by_row, columns_of
 from .._progress import counted
 from .._public import public
 from ._lloyd import Step, lloyd
@@ -45,26 +48,34 @@ def load_rows(
     """Check the values of data that is to be clustered."""
     # Larger samples tend to need more updates.
     passes = min(max_iter, 10 + x.shape[0] ** 0.5 / 2) + 2
+    passes += 30 if start.method == "k-means||" else 0
     seeds = k if start.method == "k-means++" else 0
     rows = Rows(x, as_weights(weights, x), job=Job(k, n_init * passes, n_init * seeds))
     check_enough_rows(rows, k)
     return rows
 
 
-def run_once(
+def runs_of(
     rows: Rows,
     k: int,
     start: Start,
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
-) -> Run:
+) -> Iterator[Run]:
+    """Yield one run, as it stands after each assignment."""
     seeding = start.draw(rows, k, rng)
     assignment, refilled = Assignment(rows), False
     steps = lloyd(assignment, first_centers(rows, seeding), max_iter, tol)
     for step in counted("iterations", steps):
         refilled |= bool(step.refills)
-    return Run(assignment, step, seeding, refilled)
+        yield Run(assignment, step, seeding, refilled)
+
+
+def run_once(
+    rows: Rows, k: int, start: Start, max_iter: int, rng: np.random.Generator
+) -> Run:
+    return deque(runs_of(rows, k, start, max_iter, 0.0, rng), maxlen=1)[0]
 
 
 def improves(inertia: float, best: float) -> bool:
@@ -72,13 +83,26 @@ def improves(inertia: float, best: float) -> bool:
     return inertia < best * (1 - RESTART_TIE)
 
 
-class _Outcome(NamedTuple):
-    """What is kept of a run, so that its caches are freed before the next."""
-
-    inertia: float
-    labels: list[Array]
-    sizes: Host
-    last: Step
+def _result(
+    run: Run, inertia: float, stage: Stage, start: Start, columns: Columns
+) -> KMeansResult:
+    """Make a fit of one run, as if that had been the only one."""
+    assignment, last, seeding, refilled = run
+    rows = assignment.rows
+    recipe = Recipe(
+        (seeding,), (stage,), last.n_iter + 1, rows.weighted, refilled, signature(rows)
+    )
+    size_dtype = rows.widest_dtype if rows.weighted else rows.index_dtype
+    return KMeansResult(
+        centers=rows.export(last.centers.copy(), rows.device_dtype),
+        labels=assignment.labels(),
+        sizes=rows.export(assignment.sizes(), size_dtype),
+        inertia=inertia,
+        n_iter=last.n_iter,
+        converged=last.converged,
+        columns=columns,
+        _recipe=start.earlier.continued(recipe) if start.earlier else recipe,
+    )
 
 
 @public
@@ -92,6 +116,7 @@ def kmeans(
     max_iter: int = 300,
     tol: float = 0.0,
     rng: Any = None,
+    callback: Callable[[KMeansResult], object] | None = None,
 ) -> KMeansResult:
     """Cluster the rows of `x` with Lloyd's algorithm, exactly.
 
@@ -102,16 +127,18 @@ def kmeans(
     Parameters
     ----------
     x : array of shape (n, d) or (n,)
-        Finite real numbers, as an array, a data frame or a list. A 1-D array is
-        one column. Integers are clustered in float64, and float16 in float32.
+        Finite real numbers, as an array, a data frame or a list. The array may be
+        sparse, in a file, in Dask's chunks or sharded by JAX. A 1-D array is one
+        column. Integers are clustered in float64, and float16 in float32.
     k : int
         The number of clusters, at most the number of distinct rows. A cluster that
         empties is refilled from the farthest row, so there are always `k`.
     weights : array of shape (n,), optional
         Non-negative; they act as repeated rows. A row of weight 0 is labelled but
         has no effect.
-    init : {"k-means++", "random"}, array or KMeansResult
-        Greedy k-means++; k random rows of distinct value; k row numbers, as 1-D
+    init : {"k-means++", "k-means||", "random"}, array or KMeansResult
+        Greedy k-means++; its kin that needs only a handful of passes, but allows no
+        test afterwards; k random rows of distinct value; k row numbers, as 1-D
         integers; (k, d) centres; or an earlier fit to continue.
     n_init : int
         The number of random starts. The fit of least inertia is returned.
@@ -121,6 +148,9 @@ def kmeans(
         Stop when no more than this share of the total weight changes label.
     rng : int or numpy.random.Generator, optional
         The source of all random numbers, whatever the backend.
+    callback : callable, optional
+        Called after each update with the fit so far, which `init` can continue.
+        Making that fit costs up to one more pass over the rows.
 
     Returns
     -------
@@ -152,33 +182,26 @@ def kmeans(
     share = "a share of the total weight, at least 0 and below 1"
     tol = check_real("tol", tol, lambda value: 0 <= value < 1, share)
     rng = check_rng(rng)
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"`callback` is {callback!r}. Pass a function of a fit.")
     rows = load_rows(x, weights, k, start, max_iter, n_init)
 
     seedings: list[Seeding] = []
     best, n_steps, refilled = None, 0, False
     for _ in counted("starts", range(n_init), n_init):
-        assignment, last, seeding, refills = run_once(
-            rows, k, start, max_iter, tol, rng
-        )
-        inertia = assignment.inertia()
+        for run in runs_of(rows, k, start, max_iter, tol, rng):
+            if callback is not None and run.last.n_iter > 0:
+                so_far = Stage(run.last.n_iter, tol)
+                callback(_result(run, run.assignment.inertia(), so_far, start, columns))
+        inertia = run.assignment.inertia()
         if best is None or improves(inertia, best.inertia):
-            best = _Outcome(inertia, assignment.labels(), assignment.sizes(), last)
-        del assignment
-        seedings.append(seeding)
-        n_steps, refilled = n_steps + last.n_iter + 1, refilled or refills
+            best = _result(run, inertia, Stage(max_iter, tol), start, columns)
+        seedings.append(run.seeding)
+        n_steps, refilled = n_steps + run.last.n_iter + 1, refilled or run.refilled
+        del run  # Its caches, before the next run makes its own.
     assert best is not None
-    stages, weighted = (Stage(max_iter, tol),), rows.weights is not None
-    recipe = Recipe(
-        tuple(seedings), stages, n_steps, weighted, refilled, signature(rows)
-    )
-    size_dtype = rows.index_dtype if rows.weights is None else rows.widest_dtype
-    return KMeansResult(
-        centers=rows.export(best.last.centers, rows.device_dtype),
-        labels=rows.join_labels(best.labels),
-        sizes=rows.export(best.sizes, size_dtype),
-        inertia=best.inertia,
-        n_iter=best.last.n_iter,
-        converged=best.last.converged,
-        columns=columns,
-        _recipe=start.earlier.continued(recipe) if start.earlier else recipe,
-    )
+    assert best._recipe is not None
+    if n_init == 1:
+        return best
+    recipe = best._recipe._replace(seedings=tuple(seedings), refilled=refilled)
+    return replace(best, _recipe=recipe._replace(n_steps=n_steps))

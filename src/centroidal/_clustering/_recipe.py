@@ -17,6 +17,8 @@ class Seeding(NamedTuple):
     centers: Host | None = None
     candidates: Host | None = None
     """(k - 1, trials): the rows that k-means++ drew for each centre but the first."""
+    replayable: bool = True
+    """False for `centers` that were made from the data, in a way that is not kept."""
 
 
 class Stage(NamedTuple):

@@ -8,6 +8,7 @@ from .._frames import Columns, check_columns, columns_of
 from .._kernels import backend_of
 from .._public import public
 from .._results import Result, Summary, by_column
+from .._sources import Source
 from ._recipe import Recipe
 
 
@@ -69,7 +70,7 @@ class KMeansResult(Result, static=["columns"], dropped=["_recipe"]):
         """
         check_columns("x", columns_of(x), "the fit", self.columns)
         given_as_array, x = has_device(x), as_matrix("x", x)
-        if not given_as_array:
+        if not (given_as_array or isinstance(x, Source)):
             x = backend_of(self.centers).adopt(x)
         check_same_place("fit.centers", self.centers, x)
         k, d = self.centers.shape
@@ -79,7 +80,7 @@ class KMeansResult(Result, static=["columns"], dropped=["_recipe"]):
                 f"columns. Pass a single row with shape (1, {d})."
             )
         backend = backend_of(x)
-        if backend.is_traced(x, self.centers):
+        if backend.is_traced(x, self.centers) and not isinstance(x, Source):
             dtype = float_dtype(backend, x)
             return backend.traced_step(x, self.centers, None, dtype)[1]
         centers = to_host(self.centers)

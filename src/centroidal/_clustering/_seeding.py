@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks import Rows, SeedDistances
-from .._blocks._distinct import distinct_rows, first_occurrences, rows_at
+from .._blocks._distinct import distinct_rows, evenly, first_occurrences, rows_at
 from .._limits import NEGLIGIBLE_WEIGHT
 from .._progress import advance, stage
 from ._recipe import Seeding
@@ -15,7 +15,7 @@ from ._recipe import Seeding
 
 def too_few_rows(rows: Rows, k: int, found: int) -> ValueError:
     which, note = "distinct rows", ""
-    if rows.weights is not None:
+    if rows.weighted:
         which += " of positive weight"
         note = f" Weights below {NEGLIGIBLE_WEIGHT:.0e} of the largest count as 0."
     return ValueError(
@@ -37,7 +37,7 @@ def check_enough_rows(rows: Rows, k: int) -> None:
     sample = np.arange(0, rows.n, max(rows.n // (k + k // 2 + 2), 1))
     counted = rows.with_weight(sample)
     if len(counted) < k or len(first_occurrences(rows.take(counted))[0]) < k:
-        random_rows(rows, k, lambda count: (np.arange(count) + 0.5) / count)
+        random_rows(rows, k, evenly)
 
 
 def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Seeding:

@@ -1,15 +1,24 @@
 """Read the `init` argument."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host, as_array, as_companion, check_finite, to_host
+from .._arrays import (
+    Array,
+    Host,
+    as_array,
+    check_finite,
+    check_same_place,
+    has_device,
+    to_host,
+)
 from .._blocks import Rows, check_magnitude, float_dtype
 from .._checks import check_choice
 from .._frames import Columns, check_columns, columns_of
 from .._kernels import backend_of
 from .._limits import LARGEST
+from ._oversampling import kmeans_parallel
 from ._recipe import Recipe, Seeding
 from ._result import KMeansResult
 from ._seeding import kmeans_plus_plus, random_rows
@@ -18,7 +27,7 @@ from ._seeding import kmeans_plus_plus, random_rows
 class Start(NamedTuple):
     """A checked `init`."""
 
-    method: Literal["k-means++", "random"] | Seeding
+    method: str | Seeding
     earlier: Recipe | None = None
     """The recipe of a fit that is to be continued."""
 
@@ -31,6 +40,8 @@ class Start(NamedTuple):
             return self.method
         if self.method == "random":
             return Seeding(tuple(random_rows(rows, k, rng.random).tolist()))
+        if self.method == "k-means||":
+            return kmeans_parallel(rows, k, rng)
         return kmeans_plus_plus(rows, k, rng)
 
 
@@ -42,8 +53,8 @@ def first_centers(rows: Rows, seeding: Seeding) -> Host:
 
 def check_init(init: Any, x: Array, k: int, columns: Columns = None) -> Start:
     if isinstance(init, str) or init is None:
-        check_choice("init", init, ["k-means++", "random"])
-        return Start("random" if init == "random" else "k-means++")
+        check_choice("init", init, ["k-means++", "k-means||", "random"])
+        return Start(str(init))
     if isinstance(init, KMeansResult):
         earlier, centers, names = init._recipe, init.centers, init.columns
     else:
@@ -79,7 +90,9 @@ def _check_rows(rows: Host, n: int, k: int) -> tuple[int, ...]:
 
 def check_centers(name: str, value: Any, x: Array, k: int | None = None) -> Array:
     """Check the kind and shape of centres, without reading their values."""
-    given, d = as_companion(name, value, x), x.shape[1]
+    given, d = as_array(name, value), x.shape[1]
+    if has_device(value):
+        check_same_place(name, given, x)
     centers = given[:, None] if given.ndim == 1 and d == 1 else given
     shape = tuple(centers.shape)
     if shape[1:] != (d,) or shape[0] == 0 or k not in (None, shape[0]):

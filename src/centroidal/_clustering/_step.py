@@ -7,6 +7,7 @@ from .._blocks import Assignment, Job, Rows, float_dtype
 from .._frames import check_by_row, check_columns, columns_of
 from .._kernels import backend_of
 from .._public import public
+from .._sources import Source
 from ._start import check_centers, read_centers
 
 
@@ -45,11 +46,11 @@ def lloyd_step(
     check_by_row("weights", weights, x)
     check_columns("centers", columns_of(centers), "`x`", columns_of(x))
     given_as_array, x = has_device(x), as_matrix("x", x)
-    if not given_as_array and has_device(centers):
+    if has_device(centers) and not (given_as_array or isinstance(x, Source)):
         x = backend_of(as_array("centers", centers)).adopt(x)
     centers, weights = check_centers("centers", centers, x), as_weights(weights, x)
     backend = backend_of(x)
-    if backend.is_traced(x, centers, weights):
+    if backend.is_traced(x, centers, weights) and not isinstance(x, Source):
         return backend.traced_step(x, centers, weights, float_dtype(backend, x))
     before = read_centers("centers", centers, x)
     rows = Rows(x, weights, job=Job(len(before), 2))
@@ -57,4 +58,4 @@ def lloyd_step(
     assignment.step(before)
     means = assignment.means()
     after = rows.export(np.where(np.isnan(means), before, means), rows.device_dtype)
-    return after, rows.join_labels(assignment.labels())
+    return after, assignment.labels()

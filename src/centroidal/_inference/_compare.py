@@ -26,7 +26,7 @@ from ._subject import Request, Subject, check_request
 
 
 def _known_noise(subject: Subject, a: int, b: int, noise: Noise) -> tuple[Courses, Law]:
-    difference = subject.means[a] - subject.means[b]
+    difference = subject.clusters.means[a] - subject.clusters.means[b]
     statistic = length = math.hypot(*difference)
     df = subject.rows.d
     if (spectrum := noise.spectrum) is not None:
@@ -54,19 +54,18 @@ def _compare(
     if noise.kind == "unknown":
         check_estimable(request.x.shape[1])
     subject, tests = Subject(request, len(pairs)), []
-    with subject.backend.scope():
-        noise = noise.estimated(subject.rows)
-        rounding = Rounding(subject, noise)
-        name = "unknown cov" if noise.kind == "unknown" else noise.name
-        for a, b in counted("pairs", pairs, len(pairs)):
-            law: Law
-            if noise.kind == "unknown":
-                courses, law = hotelling(subject, a, b)
-            else:
-                courses, law = _known_noise(subject, a, b, noise)
-            law = law.tempered(rounding.power([(a, b)]))
-            (region,) = find_regions(subject, courses, [law], n_tests=len(pairs))
-            tests.append(summarise(subject.rows, region, name, noise.sigma, [(a, b)]))
+    noise = noise.estimated(subject.rows)
+    rounding = Rounding(subject, noise)
+    name = "unknown cov" if noise.kind == "unknown" else noise.name
+    for a, b in counted("pairs", pairs, len(pairs)):
+        law: Law
+        if noise.kind == "unknown":
+            courses, law = hotelling(subject, a, b)
+        else:
+            courses, law = _known_noise(subject, a, b, noise)
+        law = law.tempered(rounding.power([(a, b)]))
+        (region,) = find_regions(subject, courses, [law], n_tests=len(pairs))
+        tests.append(summarise(subject.rows, region, name, noise.sigma, [(a, b)]))
     return subject, tests
 
 

@@ -75,7 +75,8 @@ def condition(
         if not (walks or seeded) or len(searched) == 0:
             return Region(law, found, subtract(possible, found), tied=tie > 0)
 
-        single = moving.select(index, subject.compact_parts if walks else subject.parts)
+        over = subject.compact if walks else (subject.rows, subject.parts)
+        single = moving.select(index, *over)
         beyond = subtract(possible, searched)
         if seeded:
             weight, searched = chance_of_draws(single, recipe.seedings, law, searched)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host
-from .._blocks._moving import Index, MovingRows
+from .._blocks._moving import MovingRows, Part
 from .._kernels import summation_grid
 from ._laws import Chi
 from ._subject import Subject
@@ -33,24 +33,22 @@ class Courses(NamedTuple):
     """(d,): a point amid the moving rows, so that their places keep their digits."""
     basis: Host | None
     """(d, count r): each course's orthonormal coordinates; None for the columns."""
-    speeds: Callable[[Array, Index], Sequence[Array]]
+    speeds: Callable[[Part], Sequence[Array]]
     """Gives the speeds and any bends of some rows, to broadcast to (m, count, r)."""
     slide: Slide | None = None
     """Set if this is a single line on which two clusters slide."""
 
     def moving_rows(self, subject: Subject) -> MovingRows:
-        backend, xp, (count, _, r) = subject.backend, subject.xp, self.shape
-        origin = backend.put(self.origin)
-        basis = None if self.basis is None else backend.put(self.basis)
+        (count, _, r), origin, basis, speeds, _ = self
 
-        def make(x: Array, index: Index) -> Array:
-            places = xp.astype(x, xp.float64, copy=False) - origin
-            places = xp.reshape(
-                places if basis is None else places @ basis, (-1, count, r)
-            )
-            return xp.stack(xp.broadcast_arrays(places, *self.speeds(x, index)), axis=2)
+        def make(part: Part) -> Array:
+            xp, put = part.xp, part.backend.put
+            places = part.wide_x() - put(origin)
+            places = places if basis is None else places @ put(basis)
+            places = xp.reshape(places, (-1, count, r))
+            return xp.stack(xp.broadcast_arrays(places, *speeds(part)), axis=2)
 
-        return MovingRows(subject.parts, self.shape, make)
+        return MovingRows(subject.rows, subject.parts, self.shape, make)
 
     def at_rest(self, centers: Host, which: slice = slice(None)) -> Host:
         """Return points that do not move, as moving centres on some of the courses."""
@@ -100,20 +98,24 @@ def lines(
     A direction has length 1, or is 0 if the rows stay. With `row_speeds`, all rows
     move, as dependent rows do.
     """
-    backend, count, n = subject.backend, directions.shape[1], subject.rows.n
-    contrast = subject.contrast(a, b)
+    clusters, count, n = subject.clusters, directions.shape[1], subject.rows.n
+    contrast = clusters.contrast(a, b)
     table = contrast / np.abs(contrast).sum()
-    moves = backend.put(np.abs(np.sign(directions)).max(axis=0)[:, None])
-    rounded = summable(table if row_speeds is None else row_speeds, n)
+    moves = np.abs(np.sign(directions)).max(axis=0)[:, None]
+    by_label = summable(table, n)
+    by_row = (
+        None if row_speeds is None else subject.rows.beside(summable(row_speeds, n))
+    )
 
-    def speeds(_: Array, index: Index) -> list[Array]:
-        if row_speeds is None:
-            return [subject.by_label(rounded, index)[:, None, None] * moves]
-        return [backend.put(rounded[index])[:, None, None] * moves]
+    def speeds(part: Part) -> list[Array]:
+        own = clusters.by_label(by_label, part) if by_row is None else part.read(by_row)
+        return [own[:, None, None] * part.backend.put(moves)]
 
     slides = row_speeds is None and count == 1 and directions.any()
     slide = Slide(a, b, np.array([0, table[a], table[b]])) if slides else None
-    return Courses((count, 2, 1), subject.joint_mean(a, b), directions, speeds, slide)
+    return Courses(
+        (count, 2, 1), subject.clusters.joint_mean(a, b), directions, speeds, slide
+    )
 
 
 def arcs(
@@ -121,7 +123,7 @@ def arcs(
     origin: Host,
     basis: Host | None,
     between: Host,
-    within: Callable[[Array, Index], Array],
+    within: Callable[[Part], Array],
     tangents: Host,
 ) -> Courses:
     """Turn the rows' spread `within` clusters into that `between` them, and back.
@@ -130,10 +132,11 @@ def arcs(
     and `between` by label. The latter is scaled to the norm of the former over all
     rows, and times `tangents` it is the spread that the data have.
     """
-    tangent = subject.backend.put(tangents[:, None])
+    clusters = subject.clusters
 
-    def speeds(x: Array, index: Index) -> list[Array]:
-        apart, spread = subject.by_label(between, index), within(x, index)
+    def speeds(part: Part) -> list[Array]:
+        tangent = part.backend.put(tangents[:, None])
+        apart, spread = clusters.by_label(between, part), within(part)
         return [apart - spread * tangent, apart * tangent + spread]
 
     return Courses((len(tangents), 3, between.shape[2]), origin, basis, speeds)

@@ -1,11 +1,12 @@
 """`dither`: undo rounding."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Host, Namespace, as_array, as_matrix, check_finite, to_host
-from .._blocks import Job, Rows
+from .._arrays import Array, Host, as_array, as_data, as_matrix, check_finite, to_host
+from .._blocks import Job, Rows, Site
 from .._checks import check_rng
 from .._frames import check_by_column, columns_of, labelled_like
 from .._public import public
@@ -28,12 +29,12 @@ def _check_steps(step: Any, d: int) -> Host:
     return steps
 
 
-def _common_step(xp: Namespace, column: Array) -> float:
+def _common_step(column: Host) -> float:
     """Return a step that bridges the gaps between a column's common values.
 
     Those decide where the lanes are, if a few values are finer or the grid is uneven.
     """
-    values, counts = map(to_host, xp.unique_counts(column))
+    values, counts = np.unique_counts(column)
     usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
     common = counts >= max(usual / 10, _LEAST_REPEATS)
     if usual < _LEAST_REPEATS or common.sum() < 2:
@@ -43,6 +44,16 @@ def _common_step(xp: Namespace, column: Array) -> float:
     return float(
         np.quantile(nearest, 0.97, weights=counts[common], method="inverted_cdf")
     )
+
+
+def _blur(steps: Host, seed: int, site: Site) -> Array:
+    """Add the site's own stretch of one stream of noise, whatever the blocks are."""
+    xp, d, chunks = site.xp, site.x.shape[1], []
+    rng = np.random.Generator(np.random.PCG64(seed).advance(site.rows.start * d))
+    for (chunk,) in site.backend.chunks(d, site.x):
+        noise = site.backend.put((rng.random(chunk.shape) - 0.5) * steps)
+        chunks.append(xp.astype(xp.astype(chunk, xp.float64) + noise, chunk.dtype))
+    return xp.concat(chunks)
 
 
 @public
@@ -77,23 +88,15 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
            [3.11, 0.9 ]])
     """
     check_by_column("step", step, columns_of(x))
-    given = as_array("x", x)
+    given = as_data("x", x)
     matrix, rng = as_matrix("x", given), check_rng(rng)
     steps = None if step is None else _check_steps(step, matrix.shape[1])
     rows = Rows(matrix, job=Job(1, 1))
-    backend, xp = rows.backend, rows.backend.xp
-    with backend.scope():
-        if steps is None:
-            sample, _ = sample_rows(rows, _SAMPLE_ROWS, 2**22)
-            steps = grid_steps(backend, sample)
-            for column in np.flatnonzero(steps).tolist():
-                steps[column] = max(steps[column], _common_step(xp, sample[:, column]))
-        chunks = [
-            xp.astype(
-                xp.astype(chunk, xp.float64)
-                + backend.put((rng.random(chunk.shape) - 0.5) * steps),
-                rows.device_dtype,
-            )
-            for (chunk,) in backend.chunks(rows.d, matrix)
-        ]
-        return labelled_like(x, xp.reshape(xp.concat(chunks), given.shape))
+    if steps is None:
+        sample, _ = sample_rows(rows, _SAMPLE_ROWS, 2**22)
+        steps = grid_steps(sample)
+        for column in np.flatnonzero(steps).tolist():
+            steps[column] = max(steps[column], _common_step(sample[:, column]))
+    blur = partial(_blur, steps, int(rng.integers(2**63)))
+    values = rows.blocks.collect(blur, rows.device_dtype, (rows.d,))
+    return labelled_like(x, values if given.ndim == 2 else values[:, 0])

@@ -40,7 +40,10 @@ class _Draws:
         self.centers = moving.take(np.append(seeding.rows[0], candidates))
         rounds, trials = candidates.shape
         self.seeds = np.append(0, 1 + np.arange(rounds) * trials + self.winners)
-        base, tracks = self.centers[:, : moving.d], moving.center_tracks(self.centers)
+        base, tracks = (
+            self.centers[:, : moving.d],
+            moving.tracker.center_tracks(self.centers),
+        )
         terms = np.array(
             [
                 expand(
@@ -57,17 +60,14 @@ class _Draws:
     def at(self, points: Host) -> tuple[Host, Host]:
         """Return the log of the chance, and whether the same candidates win."""
         moving, (rounds, _, trials, _) = self.moving, self.to_seeds.shape
-        sums = np.sum(
-            [
-                moving.kernels.potentials(
-                    moving.against(part, self.centers), self.winners, points
-                )
-                for part in moving.parts
-            ],
-            axis=0,
+        tracker, centers, winners = moving.tracker, self.centers, self.winners
+        sums = moving.sum(
+            lambda part: part.kernels.potentials(
+                tracker.against(part, centers), winners, points
+            )
         )
         before = sums[self.seeds[:-1], None]
-        basis = powers(points, n_terms(moving.center_tracks(self.centers)))
+        basis = powers(points, n_terms(moving.tracker.center_tracks(self.centers)))
         nearest = self.to_seeds[0] @ basis
         for seed in range(1, rounds):
             nearest[seed:] = np.minimum(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from .._arrays import (
     Host,
     to_host,
 )
-from .._blocks._moving import Index, pick
+from .._blocks import Column, RowState, Site
+from .._blocks._moving import Part
 from ._courses import Courses, arcs, check_squarable, far_end, lines
 from ._laws import Law, Normal, SignedAngle
 from ._noise import Noise
@@ -35,7 +37,7 @@ class Features(NamedTuple):
 def given_features(
     subject: Subject, a: int, b: int, noise: Noise, columns: Host
 ) -> Features:
-    differences = (subject.means[a] - subject.means[b])[columns]
+    differences = (subject.clusters.means[a] - subject.clusters.means[b])[columns]
     if noise.spectrum is None:
         deviations = np.full(len(columns), noise.sigma)
         alone = np.arange(subject.rows.d)[:, None] == columns
@@ -54,52 +56,56 @@ def given_features(
 class Residuals(NamedTuple):
     """Some columns less their means in the two clusters, and 0 in other rows."""
 
-    read: Callable[[Index], Array]
+    read: Callable[[Part], Array]
     norms: Host
 
 
 def sampled_features(
-    subject: Subject, a: int, b: int, values: Array, columns: Host
+    subject: Subject, a: int, b: int, values: Column, columns: Host
 ) -> tuple[list[Features], Residuals]:
     """Take the noise from the rows of the two clusters, in each of two ways.
 
     The gap between them may have been cut from noise, or be real. Each reading is too
     bold where the other is right, so a test must pass under both.
     """
-    backend, xp, members = subject.backend, subject.xp, subject.members(a, b)
-    chosen, n_rows = backend.take(values.T, columns).T, subject.sizes @ members
+    clusters, parts, k = subject.clusters, subject.parts, subject.k
+    members = clusters.members(a, b)
+    n_rows, chosen = clusters.sizes @ members, RowState(partial(values.pick, columns))
 
-    def read(index: Index) -> Array:
-        return xp.astype(pick(backend, chosen, index), xp.float64, copy=False)
+    def first_of_a(site: Site) -> tuple[bool, int, Host]:
+        xp = site.xp
+        is_a = clusters.column.read(site, site.rows) == a
+        row = int(xp.argmax(xp.astype(is_a, xp.int8)))
+        return not is_a[row], site.rows.start, to_host(chosen.get(site)[row, :]).copy()
 
     # Measured from one of its own values, a constant column is exactly 0.
-    origin = read(
-        np.array([int(xp.argmax(xp.astype(subject.fit.labels == a, xp.int8)))])
-    )
-    totals = np.sum(
-        [
-            subject.rows.kernels.totals(
-                read(p.rows) - origin, subject.labels(p.rows), subject.k
-            )
-            for p in subject.parts
-        ],
-        axis=0,
+    origin = subject.rows.reduce(first_of_a, min)[2]
+
+    def read(part: Part) -> Array:
+        return part.pick(chosen.get(part.site)) - part.backend.put(origin)
+
+    totals = parts.sum(
+        subject.rows, lambda p: p.kernels.totals(read(p), clusters.labels(p), k)
     )
     means = totals[:, :-1] / totals[:, -1:]
 
-    def residuals(index: Index) -> Array:
-        gaps = read(index) - origin - subject.by_label(means, index)
-        return gaps * subject.by_label(members[:, None], index)
+    def residuals(part: Part) -> Array:
+        gaps = read(part) - clusters.by_label(means, part)
+        return gaps * clusters.by_label(members[:, None], part)
 
-    sums = [0.0, 0.0, 0.0]
-    for part in subject.parts:
-        gaps = residuals(part.rows)
-        x = subject.residuals(subject.parts.x(part), part.rows, members)
-        found = xp.sum(gaps * gaps, axis=0), x.T @ gaps, xp.sum(x * x)
-        sums = [total + more for total, more in zip(sums, found, strict=True)]
-    squares, products, within = map(to_host, sums)
-    differences, apart = means[a] - means[b], subject.means[a] - subject.means[b]
-    size = 1 / np.abs(subject.contrast(a, b)).sum()
+    def moments(part: Part) -> Array:
+        xp, gaps, x = part.xp, residuals(part), clusters.residuals(part, members)
+        squares = xp.sum(gaps * gaps, axis=0, keepdims=True)
+        within = xp.broadcast_to(xp.sum(x * x), squares.shape)
+        return xp.concat([squares, within, x.T @ gaps])
+
+    sums = subject.sum(moments)
+    squares, within, products = sums[0], sums[1, 0], sums[2:]
+    differences, apart = (
+        means[a] - means[b],
+        subject.clusters.means[a] - subject.clusters.means[b],
+    )
+    size = 1 / np.abs(subject.clusters.contrast(a, b)).sum()
     deviations = np.sqrt((squares + size * differences**2) / (n_rows - 1))
     # The gap between the clusters counts as noise only as far as k-means could have
     # cut it from noise. A real one would tie every column to the way in which it runs.
@@ -153,8 +159,8 @@ def on_arcs(
 ) -> tuple[Courses, list[Law]]:
     """Keep each column's sum of squares over the two clusters: Student's test."""
     contrast, n_rows = (
-        subject.contrast(*pair),
-        int(subject.sizes @ subject.members(*pair)),
+        subject.clusters.contrast(*pair),
+        int(subject.clusters.sizes @ subject.clusters.members(*pair)),
     )
     if n_rows < 3:
         raise ValueError(
@@ -167,14 +173,14 @@ def on_arcs(
     tangents = np.abs(differences) / spread / np.where(norms > 0, norms, 1)
     directions, lengths = _directions(features)
     slopes = lengths / np.where(deviations > 0, deviations, 1)
-    factors = subject.backend.put(np.copysign(slopes, differences))
+    factors = np.copysign(slopes, differences)
 
-    def within(_: Array, index: Index) -> Array:
-        return (residuals.read(index) * factors)[:, :, None]
+    def within(part: Part) -> Array:
+        return (residuals.read(part) * part.backend.put(factors))[:, :, None]
 
     between = np.outer(contrast / spread, norms * slopes)[:, :, None]
     origin, largest = (
-        subject.joint_mean(*pair),
+        subject.clusters.joint_mean(*pair),
         deviations * spread * math.sqrt(n_rows - 1),
     )
     table = np.array([differences, tangents, largest]).T.tolist()

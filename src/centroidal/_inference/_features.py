@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -15,16 +15,14 @@ from .._arrays import (
     as_companion,
     as_matrix,
     check_finite,
-    has_device,
     is_array,
     to_host,
 )
-from .._blocks import check_magnitude
+from .._blocks import Column, Site, check_magnitude
 from .._blocks._moving import TRACK_ENTRIES
 from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
 from .._frames import check_by_row, columns_of
-from .._kernels import backend_of
 from .._limits import LARGEST
 from .._progress import counted
 from .._public import public
@@ -65,21 +63,19 @@ class _PlugIn:
     differences: Host
 
     @cached_property
+    @public
     def regions(self) -> list[list[Region]]:
         subject, regions = Subject(self.request, len(self.columns)), []
-        with subject.backend.scope():
-            tested = self.values, self.columns
-            for features in sampled_features(subject, *self.pair, *tested)[0]:
-                moved = np.abs(features.differences - self.differences)
-                if not np.all(moved <= 1e-9 * features.deviations):
-                    raise ValueError(
-                        "The tested columns have changed since. Test them again."
-                    )
-                courses, laws = on_lines(subject, self.pair, Noise("unknown"), features)
-                laws = [law.tempered(self.power) for law in laws]
-                regions.append(
-                    find_regions(subject, courses, laws, n_tests=self.n_tests)
+        tested = subject.rows.beside(self.values), self.columns
+        for features in sampled_features(subject, *self.pair, *tested)[0]:
+            moved = np.abs(features.differences - self.differences)
+            if not np.all(moved <= 1e-9 * features.deviations):
+                raise ValueError(
+                    "The tested columns have changed since. Test them again."
                 )
+            courses, laws = on_lines(subject, self.pair, Noise("unknown"), features)
+            laws = [law.tempered(self.power) for law in laws]
+            regions.append(find_regions(subject, courses, laws, n_tests=self.n_tests))
         return regions
 
 
@@ -105,7 +101,7 @@ def _test_batch(
     subject: Subject,
     pair: tuple[int, int],
     noise: Noise,
-    values: Array,
+    values: Column,
     columns: Host,
     power: float,
     n_tests: int,
@@ -120,7 +116,7 @@ def _test_batch(
         yield from run(*on_lines(subject, pair, noise, features), noise.name)
         return
     readings, residuals = sampled_features(subject, *pair, values, columns)
-    given = subject.request, pair, values, columns, power, n_tests
+    given = subject.request, pair, values.values, columns, power, n_tests
     plug_in = _PlugIn(*given, readings[0].differences)
     found = [run(*on_arcs(subject, pair, r, residuals), "sample cov") for r in readings]
     for index, tests in enumerate(zip(*found, strict=True)):
@@ -140,16 +136,16 @@ def _check_values(values: Any, x: Array) -> Array:
             f"`values` has {matrix.shape[0]} rows, but `x` has {x.shape[0]}. "
             "Pass one row for each row of `x`, in the same order."
         )
-    backend, first = backend_of(x), 0
-    with backend.scope():
-        xp, matrix = backend.xp, matrix if has_device(values) else backend.put(matrix)
-        for (chunk,) in backend.chunks(matrix.shape[1], matrix):
-            wide = xp.astype(chunk, xp.float64, copy=False)
-            if not xp.all(xp.abs(wide) <= LARGEST):
-                check_finite("values", to_host(wide), first)
-                check_magnitude("values", float(xp.max(xp.abs(wide))), 0, LARGEST)
-            first += chunk.shape[0]
     return matrix
+
+
+def _check_entries(column: Column, width: int, site: Site) -> None:
+    xp = site.xp
+    for first, chunk in column.chunks(site, slice(0, width)):
+        wide = xp.astype(chunk, xp.float64, copy=False)
+        if not xp.all(xp.abs(wide) <= LARGEST):
+            check_finite("values", to_host(wide), first)
+            check_magnitude("values", float(xp.max(xp.abs(wide))), 0, LARGEST)
 
 
 def _is_ambiguous(feature: Any, names: Sequence[Any]) -> bool:
@@ -269,12 +265,12 @@ def compare_features(
     subject, tests = Subject(request, len(columns)), list[ComparisonResult]()
     width = TRACK_ENTRIES // (3 * max(request.x.shape))
     width = min(max(width, 1), _WIDEST_BATCH)
-    with subject.backend.scope():
-        noise = noise.estimated(subject.rows)
-        power = Rounding(subject, noise).power([pair])
-        batches = np.array_split(columns, math.ceil(len(columns) / width))
-        for batch in counted("batches of features", batches, len(batches)):
-            tests += _test_batch(
-                subject, pair, noise, tested, batch, power, len(columns)
-            )
+    column = subject.rows.beside(tested)
+    if values is not None:
+        subject.rows.map(partial(_check_entries, column, tested.shape[1]))
+    noise = noise.estimated(subject.rows)
+    power = Rounding(subject, noise).power([pair])
+    batches = np.array_split(columns, math.ceil(len(columns) / width))
+    for batch in counted("batches of features", batches, len(batches)):
+        tests += _test_batch(subject, pair, noise, column, batch, power, len(columns))
     return tabulate(subject.rows, tests, adjust, tuple(names[i] for i in columns))

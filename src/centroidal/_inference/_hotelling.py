@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from .._arrays import Array, to_host
-from .._blocks._moving import Index
+from .._arrays import Array
+from .._blocks._moving import Part
 from ._courses import Courses, arcs
 from ._laws import Angle
 from ._noise import MOST_COLUMNS, Spectrum, too_many_columns
@@ -34,15 +34,21 @@ def check_estimable(d: int) -> None:
 
 
 def hotelling(subject: Subject, a: int, b: int) -> tuple[Courses, Angle]:
-    backend, d, members = subject.backend, subject.rows.d, subject.members(a, b)
-    n_rows, scatter = int(subject.sizes @ members), 0.0
-    for part in subject.parts:
-        residuals = subject.residuals(subject.parts.x(part), part.rows, members)
-        scatter = scatter + residuals.T @ residuals
-    spectrum, _ = Spectrum.of(to_host(scatter), _SCATTER_ROUNDING)
-    contrast, rank = subject.contrast(a, b), len(spectrum.values)
+    clusters, d, members = (
+        subject.clusters,
+        subject.rows.d,
+        subject.clusters.members(a, b),
+    )
+    n_rows = int(clusters.sizes @ members)
+
+    def scatter(part: Part) -> Array:
+        residuals = clusters.residuals(part, members)
+        return residuals.T @ residuals
+
+    spectrum, _ = Spectrum.of(subject.sum(scatter), _SCATTER_ROUNDING)
+    contrast, rank = clusters.contrast(a, b), len(spectrum.values)
     deviation = math.sqrt(np.abs(contrast).sum())
-    difference = subject.means[a] - subject.means[b]
+    difference = clusters.means[a] - clusters.means[b]
     whitened = difference / deviation @ spectrum.whitener
     tangent = math.hypot(*whitened)
     if not (spectrum.spans(difference) and 0 < tangent < 1e12):
@@ -55,14 +61,13 @@ def hotelling(subject: Subject, a: int, b: int) -> tuple[Courses, Angle]:
             "`sigma=`."
         )
     length = math.hypot(*difference)
-    factors = backend.put(
-        spectrum.whitener @ whitened / tangent**2 * (length / deviation)
-    )
+    factors = spectrum.whitener @ whitened / tangent**2 * (length / deviation)
 
-    def within(x: Array, index: Index) -> Array:
-        return (subject.residuals(x, index, members) @ factors)[:, None, None]
+    def within(part: Part) -> Array:
+        residuals = clusters.residuals(part, members)
+        return (residuals @ part.backend.put(factors))[:, None, None]
 
     between = (contrast * length / deviation**2 / tangent)[:, None, None]
-    origin, basis = subject.joint_mean(a, b), (difference / length)[:, None]
+    origin, basis = clusters.joint_mean(a, b), (difference / length)[:, None]
     courses = arcs(subject, origin, basis, between, within, np.array([tangent]))
     return courses, Angle.of(tangent, rank, n_rows - 1 - rank)

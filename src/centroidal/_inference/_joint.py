@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host
-from .._blocks._moving import Index
+from .._blocks._moving import Part
 from .._checks import check_choice, check_integer
 from .._clustering import KMeansResult
 from .._kernels._polynomials import expand, require
@@ -32,7 +32,7 @@ class _Rule(NamedTuple):
 
     def split(self, subject: Subject, every: Pairs) -> tuple[Pairs, Pairs]:
         """Return the chosen pairs, and the rest."""
-        means = subject.means
+        means = subject.clusters.means
         ranked = sorted(every, key=lambda p: -self.sign * math.dist(*means[list(p)]))
         return sorted(ranked[: self.number]), ranked[self.number :]
 
@@ -41,14 +41,14 @@ class _Rule(NamedTuple):
     ) -> Host:
         """Return the z at which the same pairs are chosen."""
         moving, allowed = courses.moving_rows(subject), np.array([law.domain])
-        totals = moving.totals(
-            [subject.labels(part.rows) for part in subject.parts], subject.k
-        )
+        totals = moving.totals(subject.clusters.labels, subject.k)
         tracks = (totals[:, :-1] / totals[:, -1:]).reshape(-1, *courses.shape)
 
         def squares(pairs: Pairs) -> Host:
             first, second = np.reshape(pairs, (-1, 2)).astype(int).T
-            apart = np.square(subject.means[first] - subject.means[second]).sum(axis=1)
+            apart = np.square(
+                subject.clusters.means[first] - subject.clusters.means[second]
+            ).sum(axis=1)
             return np.asarray(expand(np, apart, tracks[first] - tracks[second])[:, 0])
 
         chosen, rest = map(squares, self.split(subject, every))
@@ -78,45 +78,47 @@ def _between(subject: Subject, pairs: Pairs) -> tuple[Host, int]:
     roots = np.arange(subject.k)
     for a, b in pairs:
         roots[roots == roots[b]] = roots[a]
-    between = np.zeros_like(subject.means)
+    between = np.zeros_like(subject.clusters.means)
     for root in np.unique(roots):
         if len(linked := np.flatnonzero(roots == root)) > 1:
-            between[linked] = subject.means[linked] - subject.joint_mean(*linked)
+            between[linked] = subject.clusters.means[
+                linked
+            ] - subject.clusters.joint_mean(*linked)
     return between, subject.k - len(np.unique(roots))
 
 
 def _course(subject: Subject, pairs: Pairs, sigma: float | None) -> tuple[Courses, Law]:
-    between, rank = _between(subject, pairs)
+    (between, rank), final = _between(subject, pairs), subject.clusters
     clusters, d = (
         sorted({cluster for pair in pairs for cluster in pair}),
         subject.rows.d,
     )
-    length = math.sqrt(subject.sizes @ np.square(between).sum(axis=1))
-    origin, members = subject.joint_mean(*clusters), subject.members(*clusters)
+    length = math.sqrt(subject.clusters.sizes @ np.square(between).sum(axis=1))
+    origin, members = (
+        subject.clusters.joint_mean(*clusters),
+        subject.clusters.members(*clusters),
+    )
     if sigma is not None:
         basis = np.linalg.svd(between / length, full_matrices=False).Vh[:rank].T
         speeds = summable(between / length @ basis, subject.rows.n)[:, None, :]
         shape = 1, 2, basis.shape[1]
         courses = Courses(
-            shape, origin, basis, lambda _, i: [subject.by_label(speeds, i)]
+            shape, origin, basis, lambda part: [final.by_label(speeds, part)]
         )
         return courses, ray_law(
             subject, length / sigma, length / sigma, length, d * rank
         )
 
-    def within(x: Array, index: Index) -> Array:
-        return subject.residuals(x, index, members)[:, None, :]
+    def within(part: Part) -> Array:
+        return final.residuals(part, members)[:, None, :]
 
-    parts, xp = subject.parts, subject.xp
-    spread = math.sqrt(
-        sum(float(xp.sum(within(parts.x(p), p.rows) ** 2)) for p in parts)
-    )
+    spread = math.sqrt(subject.sum(lambda part: part.xp.sum(within(part) ** 2)))
     if not length < 1e12 * spread:
         raise ValueError(
             "The rows do not vary within these clusters, so `sigma` cannot be "
             '"unknown". Pass a number.'
         )
-    df_noise = d * (int(subject.sizes @ members) - len(clusters))
+    df_noise = d * (int(subject.clusters.sizes @ members) - len(clusters))
     tangent = length / spread
     between = between[:, None, :] / tangent
     courses = arcs(subject, origin, None, between, within, np.array([tangent]))
@@ -176,14 +178,11 @@ def compare_jointly(
     unknown = isinstance(sigma, str) and sigma == "unknown"
     noise = Noise("unknown") if unknown else check_sigma(sigma, ', or "unknown"')
     subject = Subject(request)
-    with subject.backend.scope():
-        noise = noise.estimated(subject.rows)
-        chosen = every if rule is None else rule.split(subject, every)[0]
-        courses, law = _course(subject, chosen, noise.sigma)
-        law = law.tempered(Rounding(subject, noise).power(chosen))
-        within = (
-            None if rule is None else rule.keep_choice(subject, courses, law, every)
-        )
-        (region,) = find_regions(subject, courses, [law], within=within)
+    noise = noise.estimated(subject.rows)
+    chosen = every if rule is None else rule.split(subject, every)[0]
+    courses, law = _course(subject, chosen, noise.sigma)
+    law = law.tempered(Rounding(subject, noise).power(chosen))
+    within = None if rule is None else rule.keep_choice(subject, courses, law, every)
+    (region,) = find_regions(subject, courses, [law], within=within)
     name = "unknown sigma" if unknown else noise.name
     return summarise(subject.rows, region, name, noise.sigma, chosen)

@@ -139,7 +139,7 @@ class Noise(NamedTuple):
 
         With dependent rows, also return how fast each row moves with that difference.
         """
-        weights = subject.contrast(a, b)
+        weights = subject.clusters.contrast(a, b)
         if self.row_cov is None:
             return math.sqrt(np.abs(weights).sum()), None
         return self.row_cov.spread(weights[to_host(subject.fit.labels)])

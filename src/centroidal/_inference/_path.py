@@ -6,16 +6,17 @@ centre is a mean of rows, so its track is the same mean of theirs.
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
-from .._blocks import Assignment, Rows
-from .._blocks._moving import MovingRows, near_rows
+from .._blocks import Assigned, Assignment, Rows, RowState, Site, Task
+from .._blocks._moving import MovingRows, Part, near_rows
 from .._clustering import Seeding, first_centers, refill
 from .._kernels import Block, Motion
 from .._kernels._polynomials import require
+from .._kernels._sets import intersect
 from .._kernels._types import TIE
 from .._progress import advance
 from ._courses import Courses, Slide
@@ -24,6 +25,21 @@ from ._subject import Subject, not_the_data
 
 _FEW_ROWS = 1000
 """Up to this many rows, it does not pay to pick out those near a boundary."""
+
+
+_Found: TypeAlias = tuple[list[Host], Host]
+"""For each course, the set that is still allowed, and the worst tie."""
+
+
+def _both(ours: _Found, theirs: _Found) -> _Found:
+    return [*map(intersect, ours[0], theirs[0])], np.maximum(ours[1], theirs[1])
+
+
+def _reach(allowed: list[Host], paces: Host, resolution: float) -> float:
+    """Bound the margin that a row can lose, for z in each course's set."""
+    ends = [max(-s[0, 0], s[-1, 1]) if len(s) else 0.0 for s in allowed]
+    # The row and both centres move, which changes two distances.
+    return 4 * (float(np.max(ends * paces)) + resolution)
 
 
 def _resolution(rows: Rows, centers: Host, centers_are_rows: bool) -> float:
@@ -65,13 +81,10 @@ class Observer:
     def keep_fixed_point(self) -> None:
         """Keep the final labels nearest to their own means."""
         self._assignment.step(self._subject.centers)
-        self._narrow(self._assignment, self.means())
+        self._narrow(self._assignment.last, self.means())
 
     def _base(self, centers: Host) -> Host:
         return centers[:, : self._data.d].astype(self._data.dtype)
-
-    def _labels(self, assignment: Assignment) -> list[Array]:
-        return self._subject.parts.split(assignment.labels())
 
     def start(self, seeding: Seeding) -> Host:
         self._at_rows = True
@@ -81,7 +94,7 @@ class Observer:
 
     def step(self, centers: Host) -> float:
         moved = self._assignment.step(self._base(centers))
-        self._narrow(self._assignment, centers)
+        self._narrow(self._assignment.last, centers)
         advance()
         return moved
 
@@ -93,68 +106,53 @@ class Observer:
         return self._with_tracks(self._assignment.means().astype(self._data.dtype))
 
     def _with_tracks(self, means: Host) -> Host:
-        totals = self.rows.totals(self._labels(self._assignment), len(means))
+        labels = self._assignment.last.labels
+        totals = self.rows.totals(lambda p: p.pick(labels.get(p.site)), len(means))
         return np.hstack([means, totals[:, :-1] / totals[:, -1:]])
 
-    def _margins(self, assignment: Assignment, prepared: Any) -> list[Array]:
-        margins, labels = self._data.kernels.margins, assignment.labels()
-        return self._data.map(
-            lambda block, own, cache: margins(block, own, prepared, cache),
-            labels,
-            assignment.caches,
-        )
+    def _apply(self, task: Task[_Found]) -> None:
+        self.allowed, ties = self._data.reduce(task, _both)
+        self.ties = np.maximum(self.ties, ties)
 
-    def _narrow(self, assignment: Assignment, centers: Host) -> None:
-        data, backend = self._data, self._data.backend
-        resolution = _resolution(data, centers[:, : data.d], self._at_rows)
-        margins: list[Array] = []
-        if data.n > _FEW_ROWS:
-            prepared = data.prepare(self._base(centers))
-            margins = self._subject.parts.split(self._margins(assignment, prepared))
-        labels = self._labels(assignment)
-        for index, part in enumerate(self._subject.parts):
-            own, few = labels[index], None
-            if margins:
-                # The row and both centres move, which changes two distances.
-                reach = 4 * (self.rows.reach(self.allowed) + resolution)
-                near = near_rows(backend, margins[index], reach)
-                few = None if near is None else to_host(near)
-            if few is None or len(few):
-                own = own if few is None else backend.take(own, few)
-                tracks = self.rows.against(part, centers, few)
-                self.allowed, ties = data.kernels.confine(
-                    tracks, own, resolution, self.allowed
+    def _narrow(self, step: Assigned, centers: Host) -> None:
+        tracker, paces, start = self.rows.tracker, self.rows.paces, self.allowed
+        resolution = _resolution(self._data, centers[:, : self._data.d], self._at_rows)
+
+        def narrow(site: Site) -> _Found:
+            allowed, ties = start, np.zeros(len(start), np.int64)
+            margins = step.margins(site) if site.plan.n > _FEW_ROWS else None
+            for part in tracker.parts.of(site):
+                if margins is not None:
+                    reach = _reach(allowed, paces, resolution)
+                    few = near_rows(site.backend, part.pick(margins), reach)
+                    if few is not None and few.shape[0] == 0:
+                        continue
+                    part = part if few is None else part.only(to_host(few))
+                own = part.pick(step.labels.get(site))
+                allowed, found = site.kernels.confine(
+                    tracker.against(part, centers), own, resolution, allowed
                 )
-                self.ties = np.maximum(self.ties, ties)
+                ties = np.maximum(ties, found)
+            return allowed, ties
+
+        self._apply(narrow)
 
     def refill(self, _: Any, centers: Host, empty: Host, /) -> tuple[Host, list[int]]:
         _, chosen = refill(self._data, self._base(centers), empty)
-        centers, kernels = centers.copy(), self._data.kernels
+        centers = centers.copy()
         for index, row in enumerate(chosen):
-            live, assignment = (
-                np.delete(centers, empty[index:], axis=0),
-                Assignment(self._data),
+            live = np.delete(centers, empty[index:], axis=0)
+            step = Assigned.to(self._base(live))
+            self._narrow(step, live)
+            ceiling = self.rows.own_square(row, live, step.labels) * (1 + FARTHEST_TIE)
+            self.allowed = self.rows.keep_within(
+                live, step.labels, ceiling, self.allowed
             )
-            assignment.step(self._base(live))
-            self._narrow(assignment, live)
-            labels = list(
-                zip(self._subject.parts, self._labels(assignment), strict=True)
-            )
-            part, own = next(pair for pair in labels if row < pair[0].rows.stop)
-            few = np.array([row - part.rows.start])
-            farthest = (
-                self.rows.against(part, live, few),
-                self._data.backend.take(own, few),
-            )
-            ceiling = to_host(kernels.own_squares(*farthest))[0] * (1 + FARTHEST_TIE)
-            for part, own in labels:
-                tracks = self.rows.against(part, live)
-                self.allowed = kernels.keep_within(tracks, own, ceiling, self.allowed)
             centers[empty[index]] = self.rows.take([row])[0]
         return centers, chosen
 
     def inertia(self, centers: Host) -> Host:
-        return self.rows.inertia(centers, self._labels(self._assignment))
+        return self.rows.inertia(centers, self._assignment.last.labels)
 
     def require(self, terms: Host) -> None:
         self.allowed = [require(s, terms[:, i]) for i, s in enumerate(self.allowed)]
@@ -169,26 +167,18 @@ class SlideObserver(Observer):
         return self._courses.slide
 
     @cached_property
-    def _groups(self) -> list[Array]:
-        table = np.zeros(self._subject.k, np.int32)
+    def _groups(self) -> RowState[Array]:
+        table, clusters = np.zeros(self._subject.k, np.int32), self._subject.clusters
         table[[self._slide.a, self._slide.b]] = 1, 2
-        return [self._subject.by_label(table, rows) for rows in self._data.slices]
+        return RowState(lambda s: clusters.by_label(table, Part(s, slice(0, s.n))))
 
     def _with_tracks(self, means: Host) -> Host:
         """Average the speeds by counts, so that equal means are exactly equal."""
-        tally, speeds, labels = (
-            self._data.kernels.tally,
-            self._slide.speeds,
-            self._assignment.labels(),
+        speeds, groups = self._slide.speeds, self._groups
+        labels, shape = self._assignment.last.labels, (len(means), len(speeds))
+        counts = self._data.sum(
+            lambda site: site.kernels.tally(labels.get(site), groups.get(site), *shape)
         )
-        tables = self._data.map(
-            lambda block, own, groups: tally(
-                block, own, groups, len(means), len(speeds)
-            ),
-            labels,
-            self._groups,
-        )
-        counts = np.sum(tables, axis=0)
         centers = self._courses.at_rest(means)
         centers[:, -1] = (counts / counts.sum(axis=1, keepdims=True) * speeds).sum(
             axis=1
@@ -201,36 +191,29 @@ class SlideObserver(Observer):
             centers[:, -1] = self._slide.speeds[np.sign(centers[:, -1]).astype(int)]
         return centers
 
-    def _narrow(self, assignment: Assignment, centers: Host) -> None:
-        data, backend, kernels = self._data, self._data.backend, self._data.kernels
+    def _narrow(self, step: Assigned, centers: Host) -> None:
         assert self._courses.basis is not None
-        resolution = _resolution(data, centers[:, : data.d], self._at_rows)
+        resolution = _resolution(self._data, centers[:, : self._data.d], self._at_rows)
         motion = Motion(self._courses.basis[:, 0], centers[:, -1].copy(), resolution)
-        prepared, table = (
-            data.prepare(self._base(centers)),
-            backend.put(self._slide.speeds),
-        )
+        table, all_groups, (start,) = self._slide.speeds, self._groups, self.allowed
+        reach = _reach([start], np.ones(1), resolution)
 
-        def narrow(block: Block, labels: Array, groups: Array, cache: Any) -> None:
-            (allowed,) = self.allowed
-            if kernels.keeps_margins and data.n > _FEW_ROWS:
-                reach = 4 * (np.abs(allowed).max(initial=0) + resolution)
-                margins = kernels.margins(block, labels, prepared, cache)
-                if (few := near_rows(backend, margins, reach)) is not None:
-                    block = Block(backend.take(block.x, few), None)
-                    labels, groups = (
-                        backend.take(labels, few),
-                        backend.take(groups, few),
-                    )
-            speeds = backend.xp.take(table, groups)
+        def narrow(site: Site) -> _Found:
+            backend, kernels = site.backend, site.kernels
+            arrays = [site.x, step.labels.get(site), all_groups.get(site)]
+            if kernels.keeps_margins and site.plan.n > _FEW_ROWS:
+                few = near_rows(backend, step.margins(site), reach)
+                arrays = (
+                    arrays if few is None else [backend.take(a, few) for a in arrays]
+                )
+            x, labels, groups = arrays
+            speeds = site.xp.take(backend.put(table), groups)
             allowed, tied = kernels.narrow(
-                block, labels, speeds, prepared, motion, allowed
+                Block(x, None), labels, speeds, step.centers.at(site), motion, start
             )
-            self.allowed, self.ties = [allowed], np.maximum(self.ties, TIE * tied)
+            return [allowed], np.array([TIE * tied])
 
-        states = zip(assignment.labels(), self._groups, assignment.caches, strict=True)
-        for index, state in enumerate(states):
-            data.on_block(index, narrow, *state)
+        self._apply(narrow)
 
 
 def observer(

@@ -6,16 +6,17 @@ each assignment is remembered with the window of z in which it holds.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
+from .._blocks import RowState, Site
 from .._blocks._moving import MovingRows
 from .._clustering import Seeding, first_centers
 from .._kernels._polynomials import powers, require
 from .._kernels._sets import around
-from .._progress import advance
 from ._replay import FARTHEST_TIE, replay
 from ._subject import Subject
 
@@ -28,12 +29,35 @@ class OutOfWork(Exception):
 
 
 class _Labelling(NamedTuple):
-    labels: list[Array]
+    labels: RowState[Array]
     means: Host
     empty: Host
     is_final: bool
     key: bytes
     """Tells labellings apart, by their totals."""
+
+
+class _Located(NamedTuple):
+    """What some rows show at one z."""
+
+    low: float
+    high: float
+    totals: Host
+    changes: int
+    """From the fit's final labels."""
+
+    def merge(self, other: "_Located") -> "_Located":
+        return _Located(
+            max(self.low, other.low),
+            min(self.high, other.high),
+            self.totals + other.totals,
+            self.changes + other.changes,
+        )
+
+
+def _count_changes(site: Site, labels: Array, others: Array) -> int:
+    xp = site.xp
+    return int(xp.count_nonzero(labels != xp.astype(others, labels.dtype, copy=False)))
 
 
 def step_work(moving: MovingRows, k: int) -> float:
@@ -56,6 +80,9 @@ class Prober:
     ) -> None:
         self.rows, self.work, self.z = moving, work, 0.0
         self._subject, self._at_rest, self._flags = subject, at_rest, flags
+        self._final = subject.clusters.column
+        if moving.rows is not subject.rows:
+            self._final = moving.rows.beside(to_host(subject.fit.labels))
         self._starts: dict[tuple[int, ...], Host] = {}
         self._bounds = self._window = bounds
         self._step_work = step_work(moving, subject.k)
@@ -92,24 +119,39 @@ class Prober:
 
     def _locate(self, centers: Host) -> tuple[float, float, _Labelling]:
         self.work -= self._step_work
-        advance()
-        moving, kernels, k = self.rows, self.rows.kernels, len(centers)
-        window, labels, is_final = self._bounds, [], True
-        sums = np.zeros((k, moving.d + 1))
-        for part in moving.parts:
-            own, window = kernels.locate(moving.against(part, centers), self.z, window)
-            labels.append(own)
-            sums += kernels.totals(moving.parts.x(part), own, k)
-            is_final = is_final and not self._count_changes(
-                own, self._subject.labels(part.rows)
-            )
-        totals = np.concatenate([sums[:, :-1], moving.totals(labels, k)], axis=1)
+        tracker, final = self.rows.tracker, self._final
+        z, bounds, k = self.z, self._bounds, len(centers)
+
+        def locate(site: Site) -> tuple[Array, _Located]:
+            window, labels, totals = bounds, [], 0.0
+            for part in tracker.parts.of(site):
+                own, window = site.kernels.locate(
+                    tracker.against(part, centers), z, window
+                )
+                sums = site.kernels.totals(part.x, own, k)[:, :-1]
+                totals = totals + np.concatenate(
+                    [sums, tracker.totals(part, own, k)], 1
+                )
+                labels.append(own)
+            joined = labels[0] if len(labels) == 1 else site.xp.concat(labels)
+            changes = _count_changes(site, joined, final.read(site, site.rows))
+            return joined, _Located(*window, np.asarray(totals), changes)
+
+        labels = RowState(lambda site: locate(site)[0])
+
+        def keep(site: Site) -> _Located:
+            own, located = locate(site)
+            labels.put(site, own)
+            return located
+
+        low, high, totals, changes = self.rows.rows.reduce(keep, _Located.merge)
         means = totals[:, :-1] / np.maximum(totals[:, -1:], 1)
         empty = (totals[:, -1] == 0).nonzero()[0]
-        return *window, _Labelling(labels, means, empty, is_final, totals.tobytes())
-
-    def _count_changes(self, old: Array, new: Array) -> int:
-        return int(self.rows.backend.xp.count_nonzero(old != new))
+        return (
+            low,
+            high,
+            _Labelling(labels, means, empty, not changes, totals.tobytes()),
+        )
 
     def start(self, seeding: Seeding) -> Host:
         if seeding.rows not in self._starts:
@@ -127,7 +169,11 @@ class Prober:
             return 0.0
         if old is None or not self._counts_moves:
             return 1.0
-        return sum(map(self._count_changes, old.labels, new.labels)) / self.rows.n
+        before, after = old.labels, new.labels
+        changes = self.rows.rows.sum(
+            lambda site: _count_changes(site, before.get(site), after.get(site))
+        )
+        return changes / self.rows.n
 
     def empty_clusters(self) -> Host:
         assert self._last is not None
@@ -138,35 +184,37 @@ class Prober:
         return self._last.means
 
     def refill(self, _: Any, centers: Host, empty: Host, /) -> tuple[Host, list[int]]:
-        centers, chosen, kernels = centers.copy(), [], self.rows.kernels
+        centers, chosen = centers.copy(), []
         for index, cluster in enumerate(empty):
             self.work -= 10 * self._step_work
             live = np.delete(centers, empty[index:], axis=0)
             labels = self._assign(live).labels
-            row, farthest = self._farthest(live, labels)
-            allowed, ceiling = [np.array([self._window])], farthest * (1 + FARTHEST_TIE)
-            for part, own in zip(self.rows.parts, labels, strict=True):
-                allowed = kernels.keep_within(
-                    self.rows.against(part, live), own, ceiling, allowed
-                )
+            row = self._farthest(live, labels)
+            ceiling = self.rows.own_square(row, live, labels) * (1 + FARTHEST_TIE)
+            window = [np.array([self._window])]
+            allowed = self.rows.keep_within(live, labels, ceiling, window)
             self._window = around(allowed[0], self.z)
             centers[cluster] = self.rows.take([row])[0]
             chosen.append(row)
         return centers, chosen
 
-    def _farthest(self, centers: Host, labels: list[Array]) -> tuple[int, Host]:
-        """Return the first row at the greatest distance, and that distance's terms."""
-        backend, xp, greatest = self.rows.backend, self.rows.backend.xp, -math.inf
-        for part, own in zip(self.rows.parts, labels, strict=True):
-            terms = self.rows.kernels.own_squares(self.rows.against(part, centers), own)
-            values = (terms @ backend.put(powers(np.array([self.z]), terms.shape[2])))[
-                :, 0, 0
-            ]
-            if (enough := float(xp.max(values)) * (1 - FARTHEST_TIE / 2)) > greatest:
-                first = int(xp.argmax(xp.minimum(values, enough)))
-                greatest = float(values[first])
-                found = part.rows.start + first, to_host(terms[first, ...])
-        return found
+    def _farthest(self, centers: Host, labels: RowState[Array]) -> int:
+        """Return the first row at the greatest distance."""
+        tracker, z = self.rows.tracker, np.array([self.z])
+
+        def search(enough: float, site: Site) -> tuple[float, int]:
+            xp, values = site.xp, []
+            for part in tracker.parts.of(site):
+                own = part.pick(labels.get(site))
+                terms = site.kernels.own_squares(tracker.against(part, centers), own)
+                basis = site.backend.put(powers(z, terms.shape[2]))
+                values.append((terms @ basis)[:, 0, 0])
+            capped = xp.minimum(xp.concat(values), enough)
+            return -float(xp.max(capped)), site.rows.start + int(xp.argmax(capped))
+
+        least, _ = self.rows.rows.reduce(partial(search, math.inf), min)
+        enough = -least * (1 - FARTHEST_TIE / 2)
+        return self.rows.rows.reduce(partial(search, enough), min)[1]
 
     def inertia(self, centers: Host) -> Host:
         labelling = self._assign(centers)

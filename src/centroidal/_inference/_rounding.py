@@ -10,13 +10,13 @@ This is a heuristic, and `bench/level.py` measures the level on each side of its
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Array, Host, Namespace, to_host
+from .._arrays import Host
 from .._blocks import Rows
-from .._blocks._moving import Index, pick
-from .._kernels import Backend
+from .._blocks._moving import Part
 from ._noise import Noise
 from ._subject import Subject
 
@@ -28,61 +28,56 @@ _COARSE_CROWDING = 3.0
 """So are lumps above this size, on a grid whose step is that share of the spread."""
 
 
-def sample_rows(rows: Rows, most_rows: int, most_entries: int) -> tuple[Array, Index]:
-    """Return a fixed sample of the rows in float64, and which they are."""
-    count = min(most_rows, max(most_entries // rows.d, 64))
-    index: Index = slice(None)
+def sample_rows(rows: Rows, most_rows: int, most_entries: int) -> tuple[Host, Host]:
+    """Bring a fixed sample of the rows to the host in float64; say which they are."""
+    count = min(most_rows, max(most_entries // rows.d, 64), rows.n)
+    index = np.arange(count)
     if count < rows.n:  # Evenly spaced rows would miss repeats that lie side by side.
         index = np.sort(np.random.default_rng(0).choice(rows.n, count, replace=False))
-    sample, xp = pick(rows.backend, rows.source, index), rows.backend.xp
-    return xp.astype(sample, xp.float64, copy=False), index
+    return rows.take(index).astype(np.float64, copy=False), index
 
 
-def grid_steps(backend: Backend, x: Array) -> Host:
+def grid_steps(x: Host) -> Host:
     """Return each column's usual least gap between values; 0 if no value repeats."""
-    xp, n = backend.xp, x.shape[0]
-    if n == 1:
-        return np.zeros(x.shape[1])
-    ordered = xp.sort(x, axis=0, stable=False)
-    gaps = ordered[1:, :] - ordered[:-1, :]
+    n, ordered = len(x), np.sort(x, axis=0)
+    gaps = np.diff(ordered, axis=0)
     # Arithmetic on rounded values can leave equal ones a few bits apart.
-    size = xp.maximum(xp.abs(ordered[1:, :]), xp.abs(ordered[:-1, :]))
-    repeats = to_host(xp.count_nonzero(gaps <= 2.0**-49 * size, axis=0))
+    size = np.maximum(np.abs(ordered[1:]), np.abs(ordered[:-1]))
+    repeats = np.count_nonzero(gaps <= 2.0**-49 * size, axis=0)
     if not repeats.any():
         return np.zeros(x.shape[1])
     # Not the very least, which a stray value would decide.
-    ranks = backend.put(np.minimum(repeats + (n - 1 - repeats) // 5, n - 2)[None, :])
-    steps = xp.take_along_axis(xp.sort(gaps, axis=0, stable=False), ranks, axis=0)
+    ranks = np.minimum(repeats + (n - 1 - repeats) // 5, n - 2)[None, :]
+    (steps,) = np.take_along_axis(np.sort(gaps, axis=0), ranks, axis=0)
     # If few values repeat, the grid is much finer than the gaps in this sample.
     shares = np.minimum(20 * repeats / np.maximum(n - 1 - repeats, 1), 1)
-    return np.where(repeats < n - 1, to_host(steps)[0] * shares, 0)
+    return np.where(repeats < n - 1, steps * shares, 0)
 
 
-def _close_pairs(xp: Namespace, ordered: Array, count: int, radius: float) -> float:
-    """Count the pairs within `radius`, of the first `count` sorted values."""
-    ends = xp.searchsorted(ordered, ordered + radius, side="right")
-    total = float(xp.sum(xp.where(ordered < xp.inf, xp.astype(ends, xp.float64), 0.0)))
-    return total - count * (count + 1) / 2
+def _close_pairs(ordered: Host, radius: float) -> float:
+    """Count the pairs of sorted values that are within `radius`."""
+    ends = ordered.searchsorted(ordered + radius, side="right")
+    return float(ends.sum() - len(ordered) * (len(ordered) + 1) / 2)
 
 
-def _extra_neighbours(xp: Namespace, along: Array, count: int, scale: float) -> float:
+def _extra_neighbours(along: Host, scale: float) -> float:
     """Return how many more close neighbours a value has than its density explains.
 
-    The density is measured within `scale`; values that are left out are infinite.
+    The density is measured within `scale`.
     """
-    ordered, most = xp.sort(along, stable=False), 0.0
-    expected = _close_pairs(xp, ordered, count, scale)
+    ordered, most = np.sort(along), 0.0
+    expected = _close_pairs(ordered, scale)
     while expected > 0.25:
         scale, expected = scale / 4, expected / 4
-        pairs = _close_pairs(xp, ordered, count, scale)
+        pairs = _close_pairs(ordered, scale)
         if pairs > 2 * expected + 3 * math.sqrt(expected) + 4:
             most = max(most, pairs - expected)
         if pairs <= max(most, 4):
             break
-    return 2 * most / count
+    return 2 * most / len(along)
 
 
-def _lanes(along: Array, column: Array, step: float) -> tuple[float, float]:
+def _lanes(along: Host, column: Host, step: float) -> tuple[float, float]:
     """Return the spacing of a rounded column's lanes, and the blur that others add.
 
     Both arrays are centred, and scaled so that their norms are their deviations.
@@ -108,7 +103,14 @@ class Rounding:
     def __init__(self, subject: Subject, noise: Noise) -> None:
         self._subject, self._noise = subject, noise
         sample, _ = sample_rows(subject.rows, 2**10, 2**20)
-        self._steps = grid_steps(subject.backend, sample)
+        self._steps = grid_steps(sample)
+
+    @cached_property
+    def _sample(self) -> tuple[Host, Host]:
+        """A larger sample of the rows, and their labels."""
+        rows, clusters = self._subject.rows, self._subject.clusters
+        x, index = sample_rows(rows, 2**15, 2**21)
+        return x, rows.gather(lambda site, few: clusters.labels(Part(site, few)), index)
 
     def power(self, pairs: Sequence[tuple[int, int]]) -> float:
         """Return the power for the null density of a test of these pairs."""
@@ -126,33 +128,30 @@ class Rounding:
 
     def _crowding(self, a: int, b: int) -> float:
         """Return the size of the lumps across the boundary of two clusters."""
-        subject, xp = self._subject, self._subject.xp
-        difference = subject.means[a] - subject.means[b]
+        subject = self._subject
+        difference = subject.clusters.means[a] - subject.clusters.means[b]
         direction = difference / math.hypot(*difference)
         lanes, noise = np.abs(direction) * self._steps, self._given_noise(direction)
         # Lumps that neither a grid nor the given noise rules out are real clusters.
         if not (noise or lanes.any()):
             return 1.0
-        x, index = sample_rows(subject.rows, 2**15, 2**21)
-        thinning = subject.rows.n / x.shape[0]
-        along = x @ subject.backend.put(direction)
-        members = subject.by_label(subject.members(a, b) > 0, index)
-        if (count := int(xp.count_nonzero(members))) < 2:
+        x, labels = self._sample
+        thinning, members = subject.rows.n / len(x), (labels == a) | (labels == b)
+        if (count := int(members.sum())) < 2:
             return 1.0
-        shares = xp.astype(members, xp.float64) / math.sqrt(count)
-        within = (along - subject.by_label(subject.means @ direction, index)) * shares
-        spread, widest = math.sqrt(float(within @ within)), float(lanes.max())
+        along = (x @ direction)[members]
+        within = along - (subject.clusters.means @ direction)[labels[members]]
+        spread, widest = math.sqrt(within @ within / count), float(lanes.max())
         scale = max(min(spread, max(noise, 64 * widest)), 2 * widest)
-        extra = _extra_neighbours(xp, xp.where(members, along, xp.inf), count, scale)
-        crowding = 1 + extra * thinning
+        crowding = 1 + _extra_neighbours(along, scale) * thinning
 
-        def centred(values: Array) -> Array:
-            return (values - (values @ shares) / math.sqrt(count)) * shares
+        def centred(values: Host) -> Host:
+            return np.asarray((values - values.mean()) / math.sqrt(count))
 
         # Lanes that other columns blur still draw the boundary to their sparse middle.
         for column in np.argsort(-lanes)[:3][: np.count_nonzero(lanes)].tolist():
             spacing, blur = _lanes(
-                centred(along), centred(x[:, column]), self._steps[column]
+                centred(along), centred(x[members, column]), self._steps[column]
             )
             lump = 1 + count * thinning * spacing / (6 * spread + spacing or math.inf)
             crowding = max(crowding, min(_sparseness(spacing, blur), lump))

@@ -1,19 +1,21 @@
 """The data and the fit under test, checked against each other."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host, as_matrix, check_same_place, to_host
-from .._blocks import Assignment, Job, Rows
-from .._blocks._moving import Index, Parts, pick
+from .._arrays import Array, Host, as_data, as_matrix, check_same_place, to_host
+from .._blocks import Assignment, Job, Rows, Site
+from .._blocks._moving import Part, Parts
 from .._checks import check_choice, check_flag, check_integer, check_real
 from .._clustering import KMeansResult, Recipe, signature
 from .._frames import check_columns, columns_of
 from .._results import stored
+from .._sources import Piece, Source
+from ._partition import Partition
 
 
 def not_the_data(cause: str) -> ValueError:
@@ -71,7 +73,7 @@ class Request(NamedTuple):
         return checked
 
 
-stored(Request)
+stored(Request, Source, Piece)
 
 
 def check_request(
@@ -101,6 +103,11 @@ def check_request(
     invalid = "The p-value would not be valid, because `fit`"
     if recipe.weighted:
         raise ValueError(f"{invalid} was made with `weights`. Refit without them.")
+    if not recipe.seedings[0].replayable:
+        raise ValueError(
+            f'{invalid} started from init="k-means||", whose choices the tests cannot '
+            'allow for. Refit with init="random", which is as quick, or "k-means++".'
+        )
     if recipe.seedings[0].centers is not None and not independent_init:
         raise ValueError(
             f"{invalid} started from given centres, or from a fit of other or "
@@ -113,10 +120,7 @@ def check_request(
 
 
 class Subject:
-    """A request whose data have been read; use it inside the backend's scope.
-
-    `n_tests` affects speed alone.
-    """
+    """A request whose data have been read. `n_tests` affects speed alone."""
 
     def __init__(self, request: Request, n_tests: int = 1) -> None:
         self.request = request
@@ -125,15 +129,12 @@ class Subject:
         replays = 10 if self.condition == "path" else 40
         self._job = Job(self.k, replays * self.recipe.n_steps * n_tests)
         self.rows = Rows(x, job=self._job)
-        self.backend, self.xp = self.rows.backend, self.rows.backend.xp
         self.centers = to_host(self.fit.centers)
-        final = self._check_data()
-        self.means, self.sizes = final.means(), final.sizes()
-        """The clusters' own means, which differ from `centers` short of convergence."""
+        self.clusters = self._check_data()
         self.parts = Parts(self.rows, self.k)
 
-    def _check_data(self) -> Assignment:
-        rows, xp = self.rows, self.xp
+    def _check_data(self) -> Partition:
+        rows = self.rows
         found, expected = signature(rows), self.recipe.data
         if found.dtype != expected.dtype:
             raise not_the_data(f"it is {found.dtype}, and that was {expected.dtype}")
@@ -143,64 +144,43 @@ class Subject:
         assignment.step(self.centers)
         if not math.isclose(assignment.inertia(), self.fit.inertia, rel_tol=1e-12):
             raise not_the_data("it gives another inertia")
-        same = rows.map(
-            lambda _, ours, theirs: bool(xp.all(ours == xp.astype(theirs, ours.dtype))),
-            assignment.labels(),
-            rows.split(self.fit.labels),
-        )
-        if not all(same):
+        labels = assignment.last.labels
+        column = rows.beside(as_data("fit.labels", self.fit.labels))
+
+        def changes(site: Site) -> int:
+            theirs = site.xp.astype(column.read(site, site.rows), site.xp.int32)
+            return int(site.xp.count_nonzero(labels.get(site) != theirs))
+
+        if rows.sum(changes):
             raise not_the_data("it gives other labels")
-        return assignment
+        return Partition(column, assignment.means(), assignment.sizes())
 
-    def labels(self, index: Index) -> Array:
-        """Return the final labels of some rows, as int32."""
-        return self.xp.astype(pick(self.backend, self.fit.labels, index), self.xp.int32)
-
-    def by_label(self, table: Host, index: Index) -> Array:
-        """Look the final labels of some rows up in a table with k rows."""
-        labels = pick(self.backend, self.fit.labels, index)
-        return self.xp.take(self.backend.put(table), labels, axis=0)
-
-    def contrast(self, a: int, b: int) -> Host:
-        """Return, by label, the weights that give the mean of a less the mean of b."""
-        weights = np.zeros(self.k)
-        weights[a], weights[b] = 1 / self.sizes[a], -1 / self.sizes[b]
-        return weights
-
-    def members(self, *clusters: int) -> Host:
-        """Return, by label, 1 for the given clusters and 0 for the rest."""
-        return np.bincount(clusters, minlength=self.k).astype(np.float64)
-
-    def joint_mean(self, *clusters: int) -> Host:
-        sizes = self.sizes * self.members(*clusters)
-        return np.asarray(sizes / sizes.sum() @ self.means)
-
-    def residuals(self, x: Array, index: Index, members: Host) -> Array:
-        """Return rows less their clusters' means; 0 outside the `members`."""
-        gaps = self.xp.astype(x, self.xp.float64, copy=False) - self.by_label(
-            self.means, index
-        )
-        return gaps * self.by_label(members[:, None], index)
+    def sum(self, task: Callable[[Part], Array]) -> Host:
+        """Add up an array that a task makes of each part of the rows."""
+        return self.parts.sum(self.rows, lambda part: to_host(task(part)))
 
     @cached_property
-    def compact_parts(self) -> Parts:
+    def compact(self) -> tuple[Rows, Parts]:
         """Rows that are as far apart as those of the data, in at most n columns."""
-        rows, xp = self.rows, self.xp
+        rows = self.rows
         if (
             rows.d <= 2 * rows.n
             or rows.n > 2000
             or self.recipe.seedings[0].centers is not None
         ):
-            return self.parts
-        gram, width = 0.0, self.backend.chunk_rows(rows.n)
-        for first in range(0, rows.d, width):
-            columns = xp.astype(
-                rows.source[:, first : min(first + width, rows.d)], xp.float64
-            )
-            columns = columns - xp.mean(columns, axis=0)
-            gram = gram + columns @ columns.T
-        values, vectors = xp.linalg.eigh(gram)
+            return rows, self.parts
+        gram, every_row = np.zeros((rows.n, rows.n)), np.arange(rows.n)
+        for some in rows.plan.cut(0, rows.d, 2**23 // rows.n):
+            columns = rows.gather(partial(_columns, some), every_row).astype(np.float64)
+            columns -= columns.mean(axis=0)
+            gram += columns @ columns.T
+        values, vectors = np.linalg.eigh(gram)
         # A row far from all others would leave their distances too few digits.
-        if float(values[-1]) > 2.0**20 * float(values[rows.n // 2]):
-            return self.parts
-        return Parts(Rows(vectors * xp.sqrt(xp.abs(values)), job=self._job), self.k)
+        if values[-1] > 2.0**20 * values[rows.n // 2]:
+            return rows, self.parts
+        compact = Rows(vectors * np.sqrt(np.abs(values)), job=self._job)
+        return compact, Parts(compact, self.k)
+
+
+def _columns(some: slice, site: Site, few: Host) -> Array:
+    return site.backend.take(site.x[:, some], few)

@@ -15,6 +15,7 @@ import array_api_extra as xpx
 import numpy as np
 
 from .._arrays import Array, Host, Namespace, namespace, to_host
+from .._sources import Source
 
 CPU_CHUNK_ENTRIES = 2**18
 """Temporary arrays of this size stay in a processor's cache."""
@@ -230,6 +231,8 @@ NUMPY = NumpyBackend(np, "cpu", CPU_CHUNK_ENTRIES)
 def backend_of(x: Array) -> Backend:
     if isinstance(x, np.ndarray | np.generic):
         return NUMPY
+    if isinstance(x, Source):
+        return backend_of(x.like)
     if compat.is_jax_array(x):
         from ._jax import JaxBackend
 

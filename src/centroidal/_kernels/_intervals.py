@@ -110,9 +110,7 @@ class IntervalPrimitives(TrackPrimitives):
     keeps_margins: ClassVar[bool] = False
     """Whether `margins` costs much less than a pass over the rows."""
 
-    def tally(
-        self, block: Block, labels: Array, groups: Array, k: int, n_groups: int
-    ) -> Host:
+    def tally(self, labels: Array, groups: Array, k: int, n_groups: int) -> Host:
         """Count the rows by int32 label and group, in a (k, n_groups) table."""
         backend = self.backend
         add, table = backend.compiled(_tally), backend.put(np.zeros((k, n_groups)))

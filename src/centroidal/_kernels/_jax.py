@@ -34,11 +34,8 @@ class JaxBackend(Backend):
     def of(cls, x: Array) -> Self:
         if isinstance(x, jax.core.Tracer):
             return cls(jnp, None)
-        if len(x.devices()) > 1:
-            raise TypeError(
-                f"`x` is spread over {len(x.devices())} devices. "
-                "Put it on one, with `jax.device_put`."
-            )
+        if len(x.devices()) > 1:  # A small result, copied to each of a mesh's devices.
+            return cls(jnp, x.sharding.update(spec=()))
         (device,) = x.devices()
         if device.platform == "cpu":
             return cls(jnp, device, CPU_CHUNK_ENTRIES)

@@ -98,6 +98,10 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
         """Add the changes from two blocks; both are used up."""
         return change.merge(other)
 
+    def on_host(self, frame: Frame, change: Any) -> Totals:
+        """Return a change in the portable form, to merge it with other devices'."""
+        return Totals(change.sums[:, :, : len(frame.origin)], change.weights)
+
     def advance(self, frame: Frame, totals: Any, change: Any) -> Clusters:
         """Add the change from all blocks to `totals`, which are None at first."""
         moved = math.fsum(change.weights[-1].tolist())

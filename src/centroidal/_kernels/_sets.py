@@ -19,6 +19,12 @@ def subtract(first: Host, second: Host) -> Host:
     return remove(first, second[:, 0], second[:, 1])
 
 
+def intersect(first: Host, second: Host) -> Host:
+    return remove(
+        first, np.append(-np.inf, second[:, 1]), np.append(second[:, 0], np.inf)
+    )
+
+
 def clip(allowed: Host, low: float, high: float) -> Host:
     clipped: Host = np.minimum(np.maximum(allowed, low), high)
     inside: Host = clipped[clipped[:, 0] < clipped[:, 1]]

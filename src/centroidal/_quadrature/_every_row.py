@@ -1,15 +1,16 @@
 """The mean over all rows, and its standard error."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
-from .._blocks import Rows
-from .._blocks._mapped import weights_of
+from .._blocks import Rows, Site, UsersTask
 from ._autocorrelation import MOST_BATCHES, Order, inflation
-from ._moments import RunningMean
+from ._moments import Moments
 from ._result import IntegrationResult, error_of_equal_values, export_result
 
 _FIRST_CHUNK = 32
@@ -17,53 +18,104 @@ _FIRST_CHUNK = 32
 _CHUNK_ENTRIES = 2**20
 
 
-def _points(rows: Rows, chunk: slice) -> tuple[Array, Array, Array]:
-    """Return a chunk's rows of positive weight, their weights and their numbers."""
-    backend, xp = rows.backend, rows.backend.xp
-    with backend.scope():
-        points = xp.astype(rows.source[chunk, :], rows.device_dtype, copy=False)
-        numbers = xp.arange(chunk.start, chunk.stop, device=backend.device)
-        weights = weights_of(rows, chunk)
-        if rows.weights is None or xp.all(keep := weights > 0):
-            return points, weights, numbers
-        return points[keep], weights[keep], numbers[keep]
+def _batch_sums(
+    site: Site, numbers: Array, weights: Array, values: Array, origin: Host
+) -> dict[int, Host]:
+    """Return the weight, and the weighted values less `origin`, of each batch."""
+    backend, xp = site.backend, site.xp
+    count = min(max(_CHUNK_ENTRIES // max(origin.size, 1), 16), MOST_BATCHES)
+    length = -(-site.plan.n // count)
+    first, last = int(numbers[0]) // length, int(numbers[-1]) // length
+    starts = backend.put(np.arange(first, last + 2) * length)
+    center = backend.put(origin)
+    deviations = xp.astype(values, center.dtype) - center
+    deviations = xp.reshape(deviations, (values.shape[0], origin.size))
+    weights = xp.astype(weights[:, None], deviations.dtype)
+    terms = xp.concat([weights, weights * deviations], axis=1)
+    running = xp.cumulative_sum(terms, axis=0, include_initial=True)
+    ends = xp.take(running, xp.searchsorted(numbers, starts), axis=0)
+    return dict(enumerate(np.diff(to_host(ends), axis=0), first))
 
 
-def _total_weight(rows: Rows) -> float:
-    if rows.weights is None:
-        return rows.n
-    with rows.backend.scope():
-        return sum(float(rows.backend.xp.sum(weights_of(rows, s))) for s in rows.slices)
+class _Summary(NamedTuple):
+    moments: Moments
+    is_boolean: bool
+    origin: Host
+    batches: dict[int, Host]
+    """From `_batch_sums`, about `origin`."""
 
 
-class _BatchSums:
-    """The weights, and the weighted values, of each batch of consecutive rows."""
+def _merge(ours: _Summary | None, theirs: _Summary | None) -> _Summary | None:
+    if ours is None or theirs is None:
+        return ours or theirs
+    if ours.origin.shape != theirs.origin.shape:
+        raise ValueError(
+            f"`f` returned values of shape {ours.origin.shape} and then of shape "
+            f"{theirs.origin.shape}. It must return one shape for every row."
+        )
+    shift = np.append(0, theirs.origin - ours.origin)
+    for batch, sums in theirs.batches.items():
+        ours.batches[batch] = ours.batches.get(batch, 0) + sums + sums[0] * shift
+    return ours._replace(moments=ours.moments.merge(theirs.moments))
 
-    def __init__(self, rows: Rows, origin: Array) -> None:
-        self._backend, self._origin = rows.backend, origin
-        width = math.prod(origin.shape)
-        count = min(max(_CHUNK_ENTRIES // max(width, 1), 16), MOST_BATCHES)
-        self._length = -(-rows.n // count)
-        shape = -(-rows.n // self._length), 1 + width
-        self._table = np.zeros(shape, to_host(origin).dtype)
 
-    def add(self, chunk: slice, numbers: Array, weights: Array, values: Array) -> None:
-        backend, xp = self._backend, self._backend.xp
-        first, last = chunk.start // self._length, (chunk.stop - 1) // self._length
-        starts = backend.put(np.arange(first, last + 2) * self._length)
-        deviations = xp.astype(values, self._origin.dtype) - self._origin
-        deviations = xp.reshape(deviations, (values.shape[0], self._table.shape[1] - 1))
-        weights = xp.astype(weights[:, None], deviations.dtype)
-        terms = xp.concat([weights, weights * deviations], axis=1)
-        running = xp.cumulative_sum(terms, axis=0, include_initial=True)
-        ends = xp.take(running, xp.searchsorted(numbers, starts), axis=0)
-        self._table[first : last + 1] += np.diff(to_host(ends), axis=0)
+def _shares(batches: dict[int, Host]) -> Host:
+    """Return each batch's share in the error of the mean, as (batches, values)."""
+    sums = np.array(list(batches.values()))
+    table = np.zeros((max(batches) + 1, sums.shape[1]), sums.dtype)
+    table[list(batches)] = sums
+    weights, values = np.split(table / table[:, 0].sum(), [1], axis=1)
+    shares: Host = values - weights * values.sum(axis=0)
+    return shares
 
-    def centered(self) -> Host:
-        """Return each batch's share in the error of the mean, as (batches, values)."""
-        weights, sums = np.split(self._table / self._table[:, 0].sum(), [1], axis=1)
-        shares: Host = sums - weights * sums.sum(axis=0)
-        return shares
+
+class _Pass(UsersTask):
+    """Summarises what `values_at` gives."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        values_at: Callable[[Array, Array], Array],
+        order: Order,
+        overhead: int,
+    ) -> None:
+        self._values_at, self._order = values_at, order
+        self._overhead, self._size = rows.d + overhead, _FIRST_CHUNK
+        self._total = rows.sum(lambda site: float(site.xp.sum(site.weights())))
+
+    def _chunks(self, site: Site) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield rows of positive weight, with their weights and their numbers."""
+        xp, first, start = site.xp, site.rows.start, 0
+        with site.backend.scope():
+            x, every_weight = site.x, site.weights()
+        while start < site.n:
+            stop = min(start + self._size, site.n)
+            with site.backend.scope():
+                numbers = xp.arange(
+                    first + start, first + stop, device=site.backend.device
+                )
+                chunk = x[start:stop, :], every_weight[start:stop], numbers
+                if site.plan.weights is not None and not xp.all(keep := chunk[1] > 0):
+                    chunk = chunk[0][keep], chunk[1][keep], numbers[keep]
+            if chunk[0].shape[0]:
+                yield chunk
+            start = stop
+
+    def _summarise(
+        self, site: Site, points: Array, weights: Array, numbers: Array
+    ) -> _Summary:
+        values = self._values_at(points, numbers)
+        width = self._overhead + math.prod(values.shape[1:])
+        self._size = max(_CHUNK_ENTRIES // width, 1)
+        with site.backend.scope():
+            moments, batches = Moments.of(site.xp, weights, values, self._total), {}
+            if self._order != "independent":
+                batches = _batch_sums(site, numbers, weights, values, moments.mean)
+        return _Summary(moments, values.dtype == site.xp.bool, moments.mean, batches)
+
+    def __call__(self, site: Site) -> _Summary | None:
+        summaries = (self._summarise(site, *chunk) for chunk in self._chunks(site))
+        return reduce(_merge, summaries, None)
 
 
 def mean_over_rows(
@@ -77,35 +129,14 @@ def mean_over_rows(
 
     A row takes `overhead` entries of memory beyond itself and its value.
     """
-    running, batches = RunningMean(rows.backend.xp, _total_weight(rows)), None
-    start, size, shape = 0, _FIRST_CHUNK, None
-    while start < rows.n:
-        chunk = slice(start, min(start + size, rows.n))
-        points, weights, numbers = _points(rows, chunk)
-        start = chunk.stop
-        if points.shape[0] == 0:
-            continue
-        values = values_at(points, numbers)
-        if shape not in (None, tuple(values.shape[1:])):
-            raise ValueError(
-                f"`f` returned values of shape {shape} and then of shape "
-                f"{tuple(values.shape[1:])}. It must return one shape for every row."
-            )
-        shape = tuple(values.shape[1:])
-        size = max(_CHUNK_ENTRIES // (rows.d + math.prod(shape) + overhead), 1)
-        with rows.backend.scope():
-            running.add(weights, values)
-            if order != "independent":
-                batches = batches or _BatchSums(rows, running.mean)
-                batches.add(chunk, numbers, weights, values)
-
-    with rows.backend.scope():
-        estimate, error = to_host(running.mean), to_host(running.standard_error())
-    if batches is not None and running.count > 1:
-        ratio = inflation(batches.centered(), error.ravel(), order)
+    summary = rows.reduce(_Pass(rows, values_at, order, overhead), _merge)
+    assert summary is not None
+    moments = summary.moments
+    estimate, error = np.asarray(moments.mean), moments.standard_error()
+    if summary.batches and moments.n_rows > 1:
+        ratio = inflation(_shares(summary.batches), error.ravel(), order)
         error = error * np.sqrt(ratio).reshape(error.shape)
-    count = min(running.effective_count, n_distinct)
-    bound = error_of_equal_values(estimate, values.dtype == rows.backend.xp.bool, count)
+    count = min(moments.effective_count, n_distinct)
+    bound = error_of_equal_values(estimate, summary.is_boolean, count)
     error = np.where(error == 0, bound, error)
-    no_error = np.zeros_like(error)
-    return export_result(rows.source, estimate, error, no_error, running.count)
+    return export_result(rows.x, estimate, error, np.zeros_like(error), moments.n_rows)

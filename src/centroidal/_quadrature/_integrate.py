@@ -1,12 +1,15 @@
 """`integrate`: an expectation with its standard error."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from .._arrays import Array
 from .._blocks import Job
 from .._checks import check_integer, check_rng
+from .._kernels import backend_of
 from .._progress import stage
 from .._public import public
+from .._sources import Source
 from ._autocorrelation import Order
 from ._every_row import mean_over_rows
 from ._integrand import Evaluator, Integrand, Mapper, evaluator
@@ -18,12 +21,14 @@ from ._sample import Sample, name_row, read_sample
 def _on_every_row(
     evaluate: Evaluator, sample: Sample, order: Order
 ) -> IntegrationResult:
-    rows = sample.rows(Job(1, 0))
+    if isinstance(sample.x, Source):  # `f` takes rows where the caller has them.
+        sample = sample._replace(x=replace(sample.x, streams_to=None))
+    rows, draws = sample.rows(Job(1, 0, inexact_sums=True)), sample.draws
 
     def values_at(points: Array, numbers: Array) -> Array:
         def name(index: int) -> str:
-            with rows.backend.scope():
-                return name_row(int(numbers[index]), sample.draws)
+            with backend_of(numbers).scope():
+                return name_row(int(numbers[index]), draws)
 
         return evaluate(points, name)
 

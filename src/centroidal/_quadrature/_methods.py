@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host
-from .._blocks import Assignment, Rows
+from .._blocks import Assignment, Rows, RowState
 from .._blocks._distinct import first_occurrences
 from .._blocks._mapped import MappedRows
 from .._blocks._strata import Strata, draw_from_strata
@@ -41,13 +41,11 @@ def exact(rows: Rows, indices: Host) -> Nodes:
             "Some rows of `x` differ by so little that the squares of their distances "
             "underflow. Rescale the columns whose values are tiny."
         )
-    labels = rows.join_labels(assignment.labels())
-    return Nodes(values, assignment.sizes(), labels, indices)
+    return Nodes(values, assignment.sizes(), assignment.labels(), indices)
 
 
 def centroids(assignment: Assignment) -> Nodes:
-    labels = assignment.rows.join_labels(assignment.labels())
-    return Nodes(assignment.means(), assignment.sizes(), labels, None)
+    return Nodes(assignment.means(), assignment.sizes(), assignment.labels(), None)
 
 
 def _choose_rows(
@@ -74,7 +72,8 @@ def _weigh(
     """Return weights that fit all of the rows, not just the pool, and the labels."""
     points = pool.embed(values)
     means = kernel.means(pool.sample.kernel_means(points), masses)
-    return best_weights(kernel.gram(points), means), pool.sample.nearest(points)
+    labels = pool.rows.collect_labels(pool.sample.labeller(points))
+    return best_weights(kernel.gram(points), means), labels
 
 
 def rows_as_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes:
@@ -95,13 +94,14 @@ def free_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes
 
 def stratify(
     pool: Pool, fit: KMeansResult, rng: np.random.Generator
-) -> tuple[Array, Strata]:
+) -> tuple[RowState[Array], Strata]:
     """Extend the pool's clusters to all rows; return their labels, and a draw."""
-    labels = pool.sample.nearest(fit.centers)
+    labels = RowState(pool.sample.labeller(fit.centers))
     central = pool.indices[pool.central_rows(fit)]
     return labels, draw_from_strata(pool.rows, labels, central, rng)
 
 
 def stratified_nodes(pool: Pool, fit: KMeansResult, rng: np.random.Generator) -> Nodes:
     labels, strata = stratify(pool, fit, rng)
-    return Nodes(pool.rows.take(strata.drawn), strata.shares, labels, strata.drawn)
+    values, joined = pool.rows.take(strata.drawn), pool.rows.collect_labels(labels.get)
+    return Nodes(values, strata.shares, joined, strata.drawn)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host, to_host
+from .._arrays import Array, Host, as_matrix, is_array, to_host
 from .._blocks import Job, Rows
 from .._checks import check_flag, check_integer, check_rng
 from .._frames import Columns
@@ -34,16 +34,17 @@ class _EveryRow(NamedTuple):
     order: Order
 
     def result(self, points: Array, values: Array) -> IntegrationResult:
-        backend = backend_of(points)
-        xp = backend.xp
+        table = to_host(values)
 
-        def values_at(_: Array, numbers: Array) -> Array:
+        def values_at(labels: Array, _: Array) -> Array:
+            backend, xp = backend_of(labels), backend_of(labels).xp
             with backend.scope():
-                return xp.take(values, xp.take(self.labels, numbers), axis=0)
+                places = xp.astype(labels[:, 0], xp.int32)
+                return xp.take(backend.put(table), places, axis=0)
 
-        # The rows' own values are not needed.
-        blank = xp.zeros_like(self.labels, dtype=xp.float32)[:, None]
-        rows = Rows(blank, self.weights, job=Job(1, 0))
+        # The labels stand in for the rows.
+        labels = as_matrix("labels", self.labels)
+        rows = Rows(labels, self.weights, job=Job(1, 0, inexact_sums=True))
         result = mean_over_rows(rows, values_at, self.order, 0, points.shape[0])
         return replace(result, n_evaluations=points.shape[0])
 
@@ -103,6 +104,7 @@ class IntegrationPlan(Result, static=["columns", "_estimator", "_draws"]):
         table = [("row", self.indices), *by_column(self.points, self.columns)]
         return Summary(f"{self.points.shape[0]} points to evaluate", {}, table)
 
+    @public
     def estimate(self, values: Any) -> IntegrationResult:
         """Turn the function's values at `points` into its expectation.
 
@@ -142,12 +144,12 @@ def order_of(sample: Sample, independent: Any) -> Order:
 def make_plan(
     sample: Sample, k: int, order: Order, rng: np.random.Generator
 ) -> IntegrationPlan:
-    job = Job(min(k, sample.x.shape[0]), KERNEL_PASS + 1)
+    job = Job(min(k, sample.x.shape[0]), KERNEL_PASS + 1, inexact_sums=True)
     rows = sample.rows(job)
     estimator: Surrogate | _EveryRow
     if (indices := few_distinct_rows(rows, k)) is not None:
         weights = sample.weights
-        if weights is not None:  # The caller may change them before the values come.
+        if is_array(weights):  # The caller may change them before the values come.
             weights = backend_of(weights).xp.asarray(weights, copy=True)
         estimator = _EveryRow(exact(rows, indices).labels, weights, order)
     else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks import Job, Rows
-from .._blocks._distinct import distinct_rows, first_occurrences, rows_at
+from .._blocks._distinct import distinct_rows, evenly, first_occurrences, rows_at
 from .._blocks._mapped import MappedRows
 from .._clustering import KMeansResult, kmeans
 from .._kernels import backend_of
@@ -33,7 +33,7 @@ def pool_size(rows: Rows, k: int, per_node: int = _ROWS_PER_NODE) -> int:
 
 
 def _is_whole(rows: Rows, count: int) -> bool:
-    return rows.weights is None and rows.n <= count
+    return not rows.weighted and rows.n <= count
 
 
 def draw_rows(rows: Rows, count: int, rng: np.random.Generator) -> Host:
@@ -51,7 +51,7 @@ def few_distinct_rows(rows: Rows, k: int) -> Host | None:
     if _is_whole(rows, k):
         return first_occurrences(rows.take(np.arange(rows.n)))[0]
     wanted = min(k, rows.n) + 1
-    found = distinct_rows(rows, wanted, lambda count: (np.arange(count) + 0.5) / count)
+    found = distinct_rows(rows, wanted, evenly)
     return np.sort(found) if len(found) <= k else None
 
 
@@ -110,4 +110,4 @@ class Pool:
 
 def on_host(points: Host, pairs_per_point: int) -> Rows:
     """Wrap embedded points, with kernels that suit that much work."""
-    return Rows(points, job=Job(pairs_per_point, KERNEL_PASS))
+    return Rows(points, job=Job(pairs_per_point, KERNEL_PASS, inexact_sums=True))

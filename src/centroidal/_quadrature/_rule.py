@@ -168,18 +168,18 @@ def quadrature(
     from_pool = method != "centroid"
     updates = _CENTROID_UPDATES if max_iter is None else max_iter
     passes = KERNEL_PASS + 1 if from_pool else min(updates, x.shape[0] ** 0.5) + 12
-    rows = sample.rows(Job(min(k, x.shape[0]), passes))
+    rows = sample.rows(Job(min(k, x.shape[0]), passes, inexact_sums=from_pool))
     if (distinct := few_distinct_rows(rows, k)) is not None:
         nodes = exact(rows, distinct)
     elif from_pool:
         if not start.is_random:
-            init = run_once(rows, k, start, 0, 0.0, rng).last.centers
+            init = run_once(rows, k, start, 0, rng).last.centers
         with serial_blas():
             pool = Pool(rows, k, rng)
             nodes = _FROM_POOL[method](pool, pool.cluster(k, init, max_iter, rng), rng)
     else:
         # Ending on an update keeps the sample's mean, however the loop stopped.
-        nodes = centroids(run_once(rows, k, start, updates, 0.0, rng).assignment)
+        nodes = centroids(run_once(rows, k, start, updates, rng).assignment)
     indices = nodes.indices if method in ("rows", "stratified") else None
     return QuadratureRule(
         nodes=rows.export(nodes.values, rows.device_dtype),

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from .._arrays import (
     Array,
-    as_array,
     as_companion,
+    as_data,
     as_matrix,
     as_weights,
     is_floating,
@@ -13,6 +13,7 @@ from .._arrays import (
 )
 from .._blocks import Job, Rows
 from .._frames import Columns, check_by_row, columns_of
+from .._sources import Source, is_mapped
 
 
 class Sample(NamedTuple):
@@ -34,17 +35,25 @@ class Sample(NamedTuple):
         return rows
 
 
+def _end_to_end(chains: Any) -> Array | Source:
+    if is_mapped(chains) and not chains.flags.c_contiguous:
+        chains = Source.of(chains)  # To reshape it would be to read it.
+    count, draws, *rest = chains.shape
+    if isinstance(chains, Source):
+        return chains.end_to_end()
+    return namespace(chains).reshape(chains, (count * draws, *rest))
+
+
 def read_sample(x: Any, weights: Any) -> Sample:
     check_by_row("weights", weights, x)
-    x, draws, columns = as_array("x", x), None, columns_of(x)
+    x, draws, columns = as_data("x", x), None, columns_of(x)
     if x.ndim > 3:
         raise ValueError(
             f"`x` has shape {tuple(x.shape)}. Pass an (n, d) array of rows, or a "
             "(chain, draw, d) array."
         )
     if x.ndim == 3:
-        chains, draws, d = x.shape
-        x = namespace(x).reshape(x, (chains * draws, d))
+        (chains, draws, _), x = x.shape, _end_to_end(x)
         if weights is not None:
             given = as_companion("weights", weights, x)
             if tuple(given.shape) != (chains, draws):
@@ -52,8 +61,7 @@ def read_sample(x: Any, weights: Any) -> Sample:
                     f"`weights` has shape {tuple(given.shape)}; expected (chain, draw) "
                     f"= {(chains, draws)}. Pass one weight for each draw."
                 )
-            flat = namespace(given).reshape(given, (-1,))
-            return Sample(as_matrix("x", x), flat, draws, columns)
+            return Sample(as_matrix("x", x), _end_to_end(given), draws, columns)
     x = as_matrix("x", x)
     return Sample(x, as_weights(weights, x), draws, columns)
 

@@ -81,9 +81,7 @@ class CpuIntervals(CpuTracks):
 
     keeps_margins = True
 
-    def tally(
-        self, block: Block, labels: Array, groups: Array, k: int, n_groups: int
-    ) -> Host:
+    def tally(self, labels: Array, groups: Array, k: int, n_groups: int) -> Host:
         out = np.zeros((k, n_groups), np.int64)
         _tally(labels, groups, out)
         return out

@@ -188,7 +188,8 @@ class Seeder:
         if tiles is None:
             keep = can_keep(type(screened), d, self._frame)
             tiles = new_tiles(type(screened), d, n if keep else 0)
-            self._tiles = Tiles(*tiles[:-1], filled=keep)
+            # Mere room to work in is let go: it would outweigh a wide, short block.
+            self._tiles = Tiles(*tiles[:-1], filled=True) if keep else None
         gains = np.zeros(seeds.k)
         data = seeds.layout.loader, tiles, ALL_ROWS[:n], weights, seeds.values
         _try_seeds(x, screened, *data, self.state, gains)

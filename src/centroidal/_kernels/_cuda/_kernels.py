@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._arrays import Array, Host
 from .._backend import Backend
+from .._exact import Totals
 from .._portable import Clusters, PortableKernels
 from .._seeds import SEED_TIE
 from .._sets import remove
@@ -102,6 +103,12 @@ class CudaKernels(PortableKernels):
         total, copies = change[0].reshape(-1), other.reshape(len(other), -1)
         self.device.launch(_sums.add_copies, total.size, copies, total)
         return change
+
+    def on_host(self, frame: Frame, change: Any) -> Totals:
+        parts, table = len(frame.weight_grid), self.device.read(change).sum(axis=0)
+        joined, left, sums = np.hsplit(table, [parts, 2 * parts])
+        weights = np.vstack([joined - left, joined.sum(axis=0)])
+        return Totals(sums.reshape(len(sums), -1, len(frame.origin)), weights)
 
     def advance(self, frame: Frame, totals: Any, change: Any) -> Clusters:
         device, parts, k = self.device, len(frame.weight_grid), change.shape[1]
@@ -215,9 +222,7 @@ class CudaKernels(PortableKernels):
         device.launch(_kernel_means.kernel_sums, tasks, *inputs, length, out)
         return device.give(out)
 
-    def tally(
-        self, block: Block, labels: Array, groups: Array, k: int, n_groups: int
-    ) -> Host:
+    def tally(self, labels: Array, groups: Array, k: int, n_groups: int) -> Host:
         device, table = self.device, self.device.zeros(k * n_groups, np.int32)
         inputs = device.borrow(labels), device.borrow(groups), n_groups
         threads = min(len(labels) // 8, device.resident(8))

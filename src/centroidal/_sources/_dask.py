@@ -1,0 +1,53 @@
+"""A Dask array."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import array_api_compat as compat
+import dask.array as da
+
+from ._source import Piece, Source
+
+
+@dataclass(frozen=True, eq=False)
+class DaskSource(Source):
+    """Its one piece is the array, in chunks of whole rows, none of them empty."""
+
+    is_graph = True
+
+    @classmethod
+    def of(cls, array: Any) -> Self:
+        if math.isnan(array.size):
+            array = array.copy().compute_chunk_sizes()
+        if array.size and math.prod(array.numblocks[1:]) > 1:
+            array = array.rechunk(("auto", *[-1] * (array.ndim - 1)))
+        if array.size and array.ndim and 0 in array.chunks[0]:
+            array = array.blocks[[i for i, size in enumerate(array.chunks[0]) if size]]
+        return cls(array.shape, array.dtype, (Piece(0, array),))
+
+    @classmethod
+    def of_source(cls, source: Source) -> "DaskSource":
+        """Return any source as a Dask array."""
+        if isinstance(source, DaskSource):
+            return source
+        parts = [
+            da.from_array(piece.array, name=False, asarray=False)[piece.chain]
+            for piece in source.pieces
+        ]
+        return cls.of(da.concatenate(parts))
+
+    @property
+    def array(self) -> Any:
+        return self.pieces[0].array
+
+    @property
+    def like(self) -> Any:
+        meta = da.utils.meta_from_array(self.array)
+        return meta if compat.is_cupy_array(meta) else super().like
+
+    def as_column(self) -> Self:
+        return self.of(self.array[:, None])
+
+    def end_to_end(self) -> Self:
+        return self.of(self.array.reshape(-1, *self.shape[2:]))
