@@ -95,7 +95,8 @@ def test_dither_finds_each_columns_step(backend, rng):
     ]
     values[0, 1] += 0.125  # A stray value does not set the step.
     x, held = backend.pair(values)
-    noise = (np.random.default_rng(1).random((500, 5)) - 0.5) * steps
+    stream = np.random.default_rng(np.random.default_rng(1).integers(2**63))
+    noise = (stream.random((500, 5)) - 0.5) * steps
     np.testing.assert_array_equal(
         backend.get(ct.dither(x, 1)), (held + noise).astype(held.dtype)
     )

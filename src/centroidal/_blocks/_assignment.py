@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from ._rows import Rows
 from ._site import Prepared, RowState, Site
 
 _ON_HOST = PortableKernels(NUMPY)
+
+
+def _nearest(centers: Prepared, site: Site) -> Array:
+    return site.kernels.nearest(Block(site.x, None), centers.at(site))
 
 
 class Assigned(NamedTuple):
@@ -32,11 +37,20 @@ class Assigned(NamedTuple):
         )
 
         def label(site: Site) -> Array:
-            if (cache := caches.peek(site)) is None:
-                return site.kernels.nearest(Block(site.x, None), prepared.at(site))
-            return site.kernels.labels(cache)
+            cache = caches.peek(site)
+            return (
+                _nearest(prepared, site)
+                if cache is None
+                else site.kernels.labels(cache)
+            )
 
         return cls(prepared, caches, RowState(label))
+
+    def labels_alone(self) -> RowState[Array]:
+        """Return labels that do not keep the caches alive."""
+        labels = RowState(partial(_nearest, self.centers))
+        labels.held = self.labels.held
+        return labels
 
     def margins(self, site: Site) -> Array:
         """Bound how much farther each row's second centre is than its own."""

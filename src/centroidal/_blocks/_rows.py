@@ -196,7 +196,7 @@ class Rows:
             return to_host(task(site, some - site.rows.start))
 
         if len(self.slices) == 1:
-            return self.blocks.reduce(lambda site: fetch(site, rows), operator.add)
+            return self.sum(lambda site: fetch(site, rows)).copy()
         return self.deal(fetch, self.starts.searchsorted(rows, "right") - 1, rows)
 
     def take(self, indices: Sequence[int] | Host) -> Host:

@@ -2,13 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, as_matrix, as_weights
-from .._blocks import Assignment, Job, Rows
+from .._arrays import Array, Host, as_matrix, as_weights
+from .._blocks import Assignment, Job, Rows, RowState
 from .._checks import check_integer, check_real, check_rng
 from .._frames import Columns, check_by_row, columns_of
 from .._progress import counted
@@ -83,26 +82,32 @@ def improves(inertia: float, best: float) -> bool:
     return inertia < best * (1 - RESTART_TIE)
 
 
-def _result(
-    run: Run, inertia: float, stage: Stage, start: Start, columns: Columns
-) -> KMeansResult:
-    """Make a fit of one run, as if that had been the only one."""
-    assignment, last, seeding, refilled = run
-    rows = assignment.rows
-    recipe = Recipe(
-        (seeding,), (stage,), last.n_iter + 1, rows.weighted, refilled, signature(rows)
-    )
-    size_dtype = rows.widest_dtype if rows.weighted else rows.index_dtype
-    return KMeansResult(
-        centers=rows.export(last.centers.copy(), rows.device_dtype),
-        labels=assignment.labels(),
-        sizes=rows.export(assignment.sizes(), size_dtype),
-        inertia=inertia,
-        n_iter=last.n_iter,
-        converged=last.converged,
-        columns=columns,
-        _recipe=start.earlier.continued(recipe) if start.earlier else recipe,
-    )
+class _Outcome(NamedTuple):
+    """What is kept of a run, so that its caches can be freed."""
+
+    inertia: float
+    labels: RowState[Array]
+    sizes: Host
+    last: Step
+
+    @classmethod
+    def of(cls, run: Run) -> "_Outcome":
+        assignment = run.assignment
+        inertia, labels = assignment.inertia(), assignment.last.labels_alone()
+        return cls(inertia, labels, assignment.sizes(), run.last)
+
+    def as_fit(self, rows: Rows, columns: Columns, recipe: Recipe) -> KMeansResult:
+        size_dtype = rows.widest_dtype if rows.weighted else rows.index_dtype
+        return KMeansResult(
+            centers=rows.export(self.last.centers.copy(), rows.device_dtype),
+            labels=rows.collect_labels(self.labels.get),
+            sizes=rows.export(self.sizes, size_dtype),
+            inertia=self.inertia,
+            n_iter=self.last.n_iter,
+            converged=self.last.converged,
+            columns=columns,
+            _recipe=recipe,
+        )
 
 
 @public
@@ -186,22 +191,26 @@ def kmeans(
         raise TypeError(f"`callback` is {callback!r}. Pass a function of a fit.")
     rows = load_rows(x, weights, k, start, max_iter, n_init)
 
+    def recipe(
+        seedings: list[Seeding], updates: int, n_steps: int, refilled: bool
+    ) -> Recipe:
+        stages, facts = (Stage(updates, tol),), (rows.weighted, refilled, data)
+        own = Recipe(tuple(seedings), stages, n_steps, *facts)
+        return start.earlier.continued(own) if start.earlier else own
+
     seedings: list[Seeding] = []
-    best, n_steps, refilled = None, 0, False
+    best, n_steps, refilled, data = None, 0, False, signature(rows)
     for _ in counted("starts", range(n_init), n_init):
         for run in runs_of(rows, k, start, max_iter, tol, rng):
-            if callback is not None and run.last.n_iter > 0:
-                so_far = Stage(run.last.n_iter, tol)
-                callback(_result(run, run.assignment.inertia(), so_far, start, columns))
-        inertia = run.assignment.inertia()
-        if best is None or improves(inertia, best.inertia):
-            best = _result(run, inertia, Stage(max_iter, tol), start, columns)
+            if callback is not None and (done := run.last.n_iter) > 0:
+                so_far = recipe([run.seeding], done, done + 1, run.refilled)
+                callback(_Outcome.of(run).as_fit(rows, columns, so_far))
+        outcome = _Outcome.of(run)
+        best = (
+            outcome if best is None or improves(outcome.inertia, best.inertia) else best
+        )
         seedings.append(run.seeding)
         n_steps, refilled = n_steps + run.last.n_iter + 1, refilled or run.refilled
-        del run  # Its caches, before the next run makes its own.
+        del run, outcome
     assert best is not None
-    assert best._recipe is not None
-    if n_init == 1:
-        return best
-    recipe = best._recipe._replace(seedings=tuple(seedings), refilled=refilled)
-    return replace(best, _recipe=recipe._replace(n_steps=n_steps))
+    return best.as_fit(rows, columns, recipe(seedings, max_iter, n_steps, refilled))

@@ -82,10 +82,10 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     --------
     >>> import centroidal as ct
     >>> ct.dither([[1, 0.37], [1, 2.81], [2, 1.05], [3, 0.9]], rng=0).round(2)
-    array([[1.14, 0.37],
-           [0.54, 2.81],
-           [2.31, 1.05],
-           [3.11, 0.9 ]])
+    array([[0.54, 0.37],
+           [0.64, 2.81],
+           [1.51, 1.05],
+           [2.59, 0.9 ]])
     """
     check_by_column("step", step, columns_of(x))
     given = as_data("x", x)

@@ -50,7 +50,8 @@ def _to_centers(backend: Backend, tracks: Tracks) -> Array:
 def _to_own(backend: Backend, tracks: Tracks, labels: Array) -> Array:
     """Return (m, count, terms) squared distances."""
     xp = backend.xp
-    own = xp.take_along_axis(tracks.squares, labels[:, None], axis=1)[:, 0]
+    places = xp.astype(labels[:, None], xp.int64)  # PyTorch takes no other type.
+    own = xp.take_along_axis(tracks.squares, places, axis=1)[:, 0]
     return expand(xp, own, tracks.rows - xp.take(tracks.centers, labels, axis=0))
 
 
