@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from .._arrays import Array
+from .._arrays import Array, detached
 from .._blocks import Job
 from .._checks import check_integer, check_rng
 from .._kernels import backend_of
@@ -30,7 +30,7 @@ def _on_every_row(
             with backend_of(numbers).scope():
                 return name_row(int(numbers[index]), draws)
 
-        return evaluate(points, name)
+        return detached(evaluate(points, name))
 
     # Values that come one row at a time are each an object of their own.
     overhead = 0 if evaluate.vectorized else 256
