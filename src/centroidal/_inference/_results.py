@@ -31,7 +31,9 @@ def _name_pairs(pairs: Sequence[tuple[int, int]]) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ComparisonResult(Result, static=["noise", "df", "df_noise", "pairs", "_limits"]):
+class ComparisonResult(
+    Result, static=["noise", "df", "df_noise", "pairs", "_limits", "_region"]
+):
     """A selective test.
 
     Attributes
@@ -77,6 +79,7 @@ class ComparisonResult(Result, static=["noise", "df", "df_noise", "pairs", "_lim
     df_noise: int | None
     pairs: tuple[tuple[int, int], ...]
     _limits: Limits | None
+    _region: Region
 
     def _summary(self) -> Summary:
         names = "statistic pvalue naive_pvalue exact noise sigma df df_noise"
@@ -127,6 +130,7 @@ def summarise(
         df_noise=law.df_noise if isinstance(law, Angle) else None,
         pairs=tuple(pairs),
         _limits=region if isinstance(law, Chi) else None,
+        _region=region,
     )
 
 
