@@ -77,12 +77,17 @@ class _View:
         self.columns = _choose_columns(columns, names, d)
         self.names = [_column_name((names or range(d))[j]) for j in self.columns]
         self.step = -(-self.n // check_integer("max_rows", max_rows, low=1))
-        self.rows = self.place(x[:: self.step, :], np.arange(0, self.n, self.step))
+        self.rows = self._fetch(x, self.step, np.arange(0, self.n, self.step))
 
-    def place(self, points: Array, heights: Host | None = None) -> tuple[Host, Host]:
-        across, *up = to_host(points)[:, self.columns].astype(np.float64).T
-        if heights is None:
-            heights = np.full(len(across), (self.n - 1) / 2)
+    def place(self, points: Array) -> tuple[Host, Host]:
+        """Return the coordinates of centres or nodes, which have no row numbers."""
+        return self._fetch(points, 1, np.full(points.shape[0], (self.n - 1) / 2))
+
+    def _fetch(self, x: Array, step: int, heights: Host) -> tuple[Host, Host]:
+        # One plain slice, which any source can read, holds just the chosen columns.
+        low, high = min(self.columns), max(self.columns)
+        part = to_host(x[::step, low : high + 1 : high - low or 1]).astype(np.float64)
+        across, *up = (part[:, int(j > low)] for j in self.columns)
         return across, up[0] if up else heights
 
     def draw(self, ax: Axes | None, **style: Any) -> Axes:
