@@ -156,7 +156,8 @@ def clusters(
         _check_shape(x, n, x.shape[1], "fit", ", or other columns of the same rows")
     view = _View(x, names, columns, max_rows)
     colors = np.resize(_palette(), (k, 4))
-    ax = view.draw(ax, c=colors[to_host(fit.labels[:: view.step])], alpha=0.7)
+    labels = to_host(as_matrix("fit.labels", fit.labels)[:: view.step, :])[:, 0]
+    ax = view.draw(ax, c=colors[labels], alpha=0.7)
     if centers:
         places = view.place(fit.centers)
         numbered = k <= _MOST_NUMBERED_CENTERS
