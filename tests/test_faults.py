@@ -25,7 +25,6 @@ def test_float32_far_from_the_origin(backend, rng, d, offsets):
     assert_consistent(backend, held, ct.kmeans(x, 12, max_iter=8, rng=0))
 
 
-@pytest.mark.optimized
 def test_no_drift_over_twenty_million_float32_rows(backend):
     values = np.array([0.1, 0.3, 0.8, 0.9, 1.1, 1.3, 1.7, 1.9, 2.2, 1000.1], np.float32)
     repeats = 2_000_000
@@ -151,6 +150,17 @@ def test_centres_at_almost_the_same_distance(backend, rng):
         centers, sphere = backend.pair(centers.T / np.linalg.norm(centers, axis=1))
         _, labels = ct.lloyd_step(x, centers.T)
         np.testing.assert_array_equal(backend.get(labels), nearest(held, sphere.T))
+
+
+@pytest.mark.optimized
+def test_no_fused_multiply_add_breaks_a_tie(backend, rng):
+    # Rows on the diagonal have the same two squares for each centre, in turn.
+    x, centers = (
+        np.repeat(rng.normal(size=(64, 1)), 2, axis=1),
+        [[0.1, 3e-9], [3e-9, 0.1]],
+    )
+    _, labels = ct.lloyd_step(backend.put(x), backend.put(centers))
+    assert not backend.get(labels).any()
 
 
 @pytest.mark.optimized

@@ -151,7 +151,6 @@ def test_a_rule_under_jit_and_grad(x):
     assert slope == pytest.approx(np.mean(np.asarray(x[:, 0], float)), rel=1e-4)
 
 
-@pytest.mark.optimized
 def test_several_chunks(rng):
     x = rng.normal(size=(20_011, 2)).round(1).astype(np.float32)
     fit = ct.kmeans(jnp.asarray(x), 300, init="random", max_iter=3, rng=0)

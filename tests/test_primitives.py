@@ -141,7 +141,6 @@ def test_blocks_are_merged(backend, rng, monkeypatch, through_host):
     assert moved == np.mean(nearest(held, held[:3]) != nearest(held, held[3:6]))
 
 
-@pytest.mark.optimized
 @pytest.mark.parametrize(
     ("n", "d", "dtype", "weighted"),
     [(127, 1, "float64", False), (257, 8, "float32", True), (33, 17, "float32", False)],

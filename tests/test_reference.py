@@ -158,7 +158,6 @@ def test_disc_integral(backend):
     assert from_rows == pytest.approx(7.940690, abs=1e-6)
 
 
-@pytest.mark.optimized
 @pytest.mark.parametrize(
     ("k", "error"), [(2, 0.3633802), (4, 0.1174818), (8, 0.0345478)]
 )
