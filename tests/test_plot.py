@@ -13,6 +13,7 @@ from scipy import stats
 
 import centroidal as ct
 from centroidal import plot
+from centroidal.sklearn import KMeans
 
 NOISE = np.random.default_rng(0).normal(size=(60, 3))
 GROUPS = NOISE + 7 * np.eye(3)[np.arange(60) % 3]
@@ -44,6 +45,12 @@ def test_rows_take_their_clusters_colours(backend):
     np.testing.assert_array_equal(
         ax.collections[0].get_facecolors()[:, :3], rims[backend.get(fit.labels)[::7]]
     )
+
+
+def test_an_estimator_stands_for_its_fit():
+    model = KMeans(3, random_state=0).fit(GROUPS)
+    ax = plot.clusters(GROUPS, model)
+    np.testing.assert_array_equal(dots(ax, 1), model.cluster_centers_[:, :2])
 
 
 def test_one_column_is_drawn_against_row_numbers():
@@ -213,6 +220,9 @@ def test_qq_in_logs_keeps_a_pvalue_of_zero(backend):
     assert (ax.get_yscale(), *ax.lines[0].get_ydata()) == ("log", 1e-300, 0.5)
 
 
+REPEATED = pd.DataFrame(GROUPS, columns=list("aba"))
+
+
 def of_a_constant():
     return ct.compare_features(GROUPS, FIT, 0, 1, values=np.ones(60))[0]
 
@@ -231,6 +241,7 @@ def with_swapped_columns():
         (lambda: plot.clusters(GROUPS, FIT, columns=(0, 3)), "`columns` is 3"),
         (lambda: plot.clusters(GROUPS, FIT, columns="a"), "`columns` names 'a'"),
         (lambda: plot.clusters(GROUPS, FIT, columns=(0, 1, 2)), "one or two"),
+        (lambda: plot.clusters(REPEATED, FIT, columns="a"), "2 columns have that name"),
         (lambda: plot.clusters(GROUPS, FIT, max_rows=0), "`max_rows` is 0"),
         (lambda: plot.clusters(*with_swapped_columns()), "same order"),
         (lambda: plot.nodes(GROUPS, FIT), "result of `quadrature`"),

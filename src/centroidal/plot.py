@@ -51,17 +51,18 @@ def _choose_columns(columns: Any, names: Columns, d: int) -> list[int]:
     chosen = list(columns) if isinstance(columns, list | tuple) else [columns]
     if len(chosen) not in (1, 2):
         raise ValueError(f"`columns` is {columns!r}. Pass one or two columns.")
-    places = {name: i for i, name in enumerate(names or ()) if isinstance(name, str)}
-    for column in chosen:
-        if isinstance(column, str) and column not in places:
-            raise ValueError(
-                f"`columns` names {column!r}, which is no column. Pass column "
-                "numbers, or names of the columns of a data frame."
-            )
-    return [
-        check_integer("columns", places.get(column, column), low=0, high=d - 1)
-        for column in chosen
-    ]
+    return [_find_column(column, names or (), d) for column in chosen]
+
+
+def _find_column(column: Any, names: Sequence[Any], d: int) -> int:
+    if not isinstance(column, str):
+        return check_integer("columns", column, low=0, high=d - 1)
+    if (count := names.count(column)) != 1:
+        raise ValueError(
+            f"`columns` names {column!r}, and {count} columns have that name. Pass "
+            "column numbers, or names that a data frame has once."
+        )
+    return names.index(column)
 
 
 def _column_name(name: Any) -> str:
@@ -107,7 +108,7 @@ def _palette() -> Host:
 
 def clusters(
     x: Array,
-    fit: KMeansResult,
+    fit: Any,
     *,
     columns: Any = None,
     centers: bool = True,
@@ -121,7 +122,7 @@ def clusters(
     x : array or data frame of shape (n, d) or (n,)
         The data that `fit` was made from. With ``centers=False``, any other
         coordinates of the same rows, such as an embedding.
-    fit : KMeansResult
+    fit : KMeansResult or centroidal.sklearn.KMeans
         Colours repeat past 20 clusters, and centres have no numbers past 30.
     columns : int, str or a pair of them, optional
         The columns to draw, by number or name; by default the first two. A single
@@ -144,6 +145,7 @@ def clusters(
     >>> x = penguins().data[:, :2]
     >>> ax = plot.clusters(x, ct.kmeans(x, 3, rng=0))
     """
+    fit = getattr(fit, "result_", fit)  # From `centroidal.sklearn.KMeans`.
     _check_type("fit", fit, KMeansResult, "`kmeans`")
     names, x = columns_of(x), as_matrix("x", x)
     (k, d), n = fit.centers.shape, fit.labels.shape[0]
