@@ -372,6 +372,15 @@ def test_xarray_keeps_its_data_where_they_are():
         ct.kmeans(X, 3).predict(in_xarray(data))
 
 
+def test_xarray_on_dask_stays_lazy():
+    for hold in in_xarray, KINDS["Dataset"]:
+        x = hold(X).chunk(row=40)
+        assert not isinstance(as_matrix("x", x), np.ndarray)
+        fit = ct.kmeans(x, 3, init=[0, 1, 2])
+        assert fit.columns == NAMES
+        np.testing.assert_array_equal(fit.centers, ct.kmeans(X, 3, init=X[:3]).centers)
+
+
 def test_frames_that_are_lazy_or_empty():
     with pytest.raises(TypeError, match=r"lazy.*`collect`"):
         ct.kmeans(X, 3).predict(KINDS["Polars"](X).lazy())

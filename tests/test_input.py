@@ -115,7 +115,6 @@ def test_k_above_the_number_of_distinct_rows(backend, init):
         ({"x": [[1, 2], [None, 3]]}, TypeError, "None.* row 1, column 0"),
         ({"x": X.astype("f4"), "init": X[:2] * 1e50}, ValueError, "`init` has size"),
         ({"x": X * 1j}, TypeError, "`x` has dtype complex128"),
-        ({"x": sparse.csr_array(X)}, TypeError, "Pass a dense"),
         ({"x": np.ma.masked_equal([[1, 2], [3, 4]], 3)}, ValueError, "row 1, column 0"),
         ({"x": X * 1e200}, ValueError, "Rescale"),
         ({"x": X * 1e-200}, ValueError, "Rescale"),

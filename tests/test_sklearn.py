@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import sklearn.cluster
 from oracles import distances
+from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -14,8 +15,9 @@ import centroidal as ct
 from centroidal.sklearn import KMeans
 
 EXCUSED = {
-    "check_sample_weight_equivalence_on_dense_data": "the rows are shuffled; "
+    f"check_sample_weight_equivalence_on_{kind}_data": "the rows are shuffled; "
     "scikit-learn's own KMeans is excused too"
+    for kind in ("dense", "sparse")
 }
 
 
@@ -120,6 +122,18 @@ def test_transform_in_chunks(monkeypatch, x):
     x[299, 1] = np.inf
     with pytest.raises(ValueError, match="row 299, column 1"):
         model.transform(x)
+
+
+def test_sparse_rows_give_what_dense_ones_give(rng, x):
+    x, weights = np.maximum(x, 3) - 3, rng.random(300)
+
+    def results(data):
+        model = KMeans(3, random_state=0)
+        lengths = model.fit_transform(data, sample_weight=weights)
+        return lengths, model.predict(data), model.score(data, sample_weight=weights)
+
+    for found, expected in zip(results(sparse.coo_array(x)), results(x), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 def test_errors_use_its_own_names(x):

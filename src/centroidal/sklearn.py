@@ -13,7 +13,7 @@ from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Host, as_array, as_weights, check_finite
+from ._arrays import Host, as_array, as_matrix, as_weights, check_finite
 from ._blocks import Assignment, Job, Rows
 from ._checks import check_choice, check_integer
 from ._clustering import kmeans
@@ -103,6 +103,7 @@ class KMeans(
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -115,8 +116,15 @@ class KMeans(
             type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype in _FLOATS
         ):
             # The engine checks the values as it reads them.
-            options = {"dtype": list(_FLOATS), "ensure_all_finite": False}
-            x = check_array(x, order="C", estimator=self, input_name="X", **options)
+            x = check_array(
+                x,
+                accept_sparse="csr",
+                dtype=list(_FLOATS),
+                order="C",
+                ensure_all_finite=False,
+                estimator=self,
+                input_name="X",
+            )
         fit = None if reset else getattr(self, "result_", None)
         if fit is None or (columns, x.shape[1]) != (fit.columns, self.n_features_in_):
             if not reset:
@@ -126,7 +134,7 @@ class KMeans(
             check_columns("X", columns, "the fit", fit and fit.columns)
         return Named(x, columns)
 
-    def _starts(self, x: Host, k: int) -> list[dict[str, Any]]:
+    def _starts(self, x: Any, k: int) -> list[dict[str, Any]]:
         """Return the `init`, `n_init` and `rng` of each call of `kmeans`."""
         init, seed = self.init, self.random_state
         if isinstance(self.n_init, str):
@@ -150,7 +158,7 @@ class KMeans(
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`; `y` is ignored."""
         data = self._read(X, reset=True)
-        k, n = check_integer("n_clusters", self.n_clusters, low=1), len(data.values)
+        k, n = check_integer("n_clusters", self.n_clusters, low=1), data.values.shape[0]
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
         if k > n:
             raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
@@ -178,7 +186,7 @@ class KMeans(
     def predict(self, X: Any) -> Host:
         """Label each row with its nearest centre; ties go to the lower index."""
         x, centers = self._read(X).values, np.asarray(self.cluster_centers_)
-        rows = Rows(x, job=Job(len(centers), 1), centers=centers)
+        rows = Rows(as_matrix("X", x), job=Job(len(centers), 1), centers=centers)
         return np.asarray(rows.nearest(centers))
 
     @public
@@ -188,12 +196,13 @@ class KMeans(
         # Products of rows that lie far from the origin would lose their digits.
         origin = centers.mean(axis=0).astype(x.dtype)
         shifted = (centers - origin).astype(x.dtype)
-        distances = np.empty((len(x), len(centers)), x.dtype)
+        distances = np.empty((x.shape[0], len(centers)), x.dtype)
         size = _CHUNK_ENTRIES // sum(centers.shape) + 1
-        for start in range(0, len(x), size):
+        for start in range(0, x.shape[0], size):
             rows = slice(start, start + size)
-            check_finite("X", x[rows], start)
-            near = np.subtract(x[rows], origin, order="C")
+            chunk = as_array("X", x[rows])
+            check_finite("X", chunk, start)
+            near = np.subtract(chunk, origin, order="C")
             distances[rows] = euclidean_distances(near, shifted)
         return distances
 
@@ -202,16 +211,19 @@ class KMeans(
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` about the fitted centres."""
         x, centers = self._read(X).values, np.asarray(self.cluster_centers_)
-        rows = Rows(x, _row_weights(sample_weight, X, x), job=Job(len(centers), 2))
+        weights = _row_weights(sample_weight, X, x)
+        rows = Rows(as_matrix("X", x), weights, job=Job(len(centers), 2))
         assignment = Assignment(rows)
         assignment.step(centers)
         return -assignment.inertia()
 
 
-def _row_weights(given: Any, X: Any, x: Host) -> Any:
+def _row_weights(given: Any, X: Any, x: Any) -> Any:
     """Read `sample_weight`, which may be one number; `x` holds the values of `X`."""
     if given is None:
         return None
     check_by_row("sample_weight", given, X)
     weights = as_array("sample_weight", given)
-    return as_weights(np.full(len(x), weights) if weights.ndim == 0 else weights, x)
+    if weights.ndim == 0:
+        weights = np.full(x.shape[0], weights)
+    return as_weights(weights, as_matrix("X", x))

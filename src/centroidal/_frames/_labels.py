@@ -50,8 +50,8 @@ def columns_of(value: Any) -> Columns:
         if value.ndim > 1:
             index = _axes(value)[-1]
             return None if index is None else _plain(index.tolist())
-    elif (value := as_narwhals(value)) is None:
-        return None
+    elif (value := as_narwhals(value)) is None or hasattr(value, "collect"):
+        return None  # A lazy frame is refused once its values are asked for.
     elif hasattr(value, "columns"):
         return _plain(value.columns)
     return None if value.name in (None, "") else _plain([value.name])

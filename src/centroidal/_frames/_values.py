@@ -1,5 +1,6 @@
 """Take the numbers out of a labelled object, in one copy at most, or put them in."""
 
+from itertools import product
 from typing import Any
 
 import array_api_compat as compat
@@ -22,10 +23,12 @@ def unlabelled(name: str, value: Any) -> Any:
         return value.values
     if is_xarray(value):
         return _from_xarray(name, value)
-    if (array := _at_little_cost(value)) is not None:
-        return array
-    if is_a(value, "pandas", "DataFrame"):  # Narwhals refuses a name that repeats.
-        return _join(name, [as_narwhals(column) for _, column in value.items()])
+    if is_pandas(value):
+        return _from_pandas(name, value)
+    if is_a(value, "polars", "DataFrame"):
+        few = 0 < value.height * value.width <= _FEW_ENTRIES
+        if few and all(dtype.is_float() for dtype in value.dtypes):
+            return value.to_numpy(order="c")  # Narwhals would cost as much as a fit.
     if (wrapped := as_narwhals(value)) is None:
         return value
     if hasattr(wrapped, "collect"):
@@ -34,30 +37,34 @@ def unlabelled(name: str, value: Any) -> Any:
         )
     if hasattr(wrapped, "columns"):
         return _join(name, list(wrapped.iter_columns()))
-    _check_type(name, wrapped)
-    return _numbers(name, wrapped, 0)
+    return _from_series(name, wrapped)
 
 
-def _at_little_cost(value: Any) -> NDArray[Any] | None:
-    """Convert plain columns that are few, or a view; Narwhals would cost more."""
-    if is_pandas(value):
-        given = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
-        # Nullable and Arrow types name the NumPy type that holds their values.
-        dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in given}
-        if not dtypes or not all(map(_is_real, dtypes)):
-            return None
-        dtype = np.result_type(*dtypes)
-        plain = all(isinstance(each, np.dtype) for each in given)
-        few = value.size <= _FEW_ENTRIES
-        if plain and (few or _is_one_array(value)):
-            return np.asarray(value.to_numpy(dtype))
-        if few and dtype.kind == "f":
-            return np.asarray(value.to_numpy(dtype, na_value=np.nan))
-    elif is_a(value, "polars", "DataFrame"):
-        small = 0 < value.height * value.width <= _FEW_ENTRIES
-        if small and all(dtype.is_float() for dtype in value.dtypes):
-            return np.asarray(value.to_numpy(order="c"))
-    return None
+def _from_pandas(name: str, value: Any) -> NDArray[Any]:
+    """Let pandas convert columns of plain numbers; Narwhals would be much slower."""
+    given = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
+    # Nullable and Arrow types name the NumPy type that holds their values.
+    dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in given}
+    plain = all(isinstance(dtype, np.dtype) for dtype in given)
+    dtype = np.result_type(bool, *dtypes) if all(map(_is_real, dtypes)) else None
+    if dtype is None or not (plain or dtype.kind == "f"):
+        if value.ndim == 1:
+            return _from_series(name, as_narwhals(value))
+        # One at a time, as Narwhals refuses a name that repeats.
+        return _join(name, [as_narwhals(column) for _, column in value.items()])
+    options = {"dtype": dtype} if plain else {"dtype": dtype, "na_value": np.nan}
+    if (
+        value.ndim == 1
+        or value.size <= _FEW_ENTRIES
+        or (plain and _is_one_array(value))
+    ):
+        return np.asarray(value.to_numpy(**options))
+    joined = np.empty(value.shape, dtype)
+    height = min(_TILE[0], 2**22 // value.shape[1] + 1)
+    for top in range(0, len(value), height):
+        rows = slice(top, top + height)
+        joined[rows] = value.iloc[rows].to_numpy(**options)
+    return joined
 
 
 def _is_one_array(frame: Any) -> bool:
@@ -102,6 +109,11 @@ def _numbers(name: str, column: Any, first_row: int) -> NDArray[Any]:
     return values.astype(np.float64)
 
 
+def _from_series(name: str, column: Any) -> NDArray[Any]:
+    _check_type(name, column)
+    return _numbers(name, column, 0)
+
+
 def _join(name: str, columns: list[Any]) -> NDArray[Any]:
     """Copy Narwhals series straight into the row order that the kernels read."""
     dtypes: set[Any] = set()
@@ -109,17 +121,13 @@ def _join(name: str, columns: list[Any]) -> NDArray[Any]:
         _check_type(name, column)
         needs_nan = not column.dtype.is_float() and column.null_count() > 0
         dtypes.add(float if needs_nan else _numbers(name, column.head(1), 0).dtype)
-    n, (height, width) = len(columns[0]) if columns else 0, _TILE
-    joined = np.empty((n, len(columns)), np.result_type(bool, *dtypes))
-    for top in range(0, n, height):
-        for left in range(0, len(columns), width):
-            tile = [
-                _numbers(
-                    name, column[top : top + height] if n > height else column, top
-                )
-                for column in columns[left : left + width]
-            ]
-            np.stack(tile, axis=1, out=joined[top : top + height, left : left + width])
+    shape = len(columns[0]) if columns else 0, len(columns)
+    joined = np.empty(shape, np.result_type(bool, *dtypes))
+    height, width = _TILE
+    for top, left in product(range(0, shape[0], height), range(0, shape[1], width)):
+        rows, some = slice(top, top + height), slice(left, left + width)
+        tile = [_numbers(name, column[rows], top) for column in columns[some]]
+        np.stack(tile, axis=1, out=joined[rows, some])
     return joined
 
 
