@@ -21,7 +21,7 @@ from ._site import Column, RowState, Site
 T = TypeVar("T")
 
 TRACK_ENTRIES = 2**22
-"""Tracks are kept up to this size, plus one number for each row."""
+"""Tracks are kept up to this size, plus a few numbers for each row."""
 _SQUARE_ENTRIES = 2**22
 
 
@@ -103,7 +103,8 @@ class Tracker:
     ) -> None:
         self.parts, self.shape, self._make, self._d = parts, shape, make, rows.d
         self.paces: Host | None = None
-        self._is_kept = rows.n * math.prod(shape) <= TRACK_ENTRIES + rows.n
+        room = 1 + rows.frame.spare_bytes // 32  # The kernels may take the rest.
+        self._is_kept = rows.n * (math.prod(shape) - room) <= TRACK_ENTRIES
         self._kept = RowState(lambda site: site.xp.concat([*map(make, parts.of(site))]))
 
     def tracks(self, part: Part) -> Array:
