@@ -218,9 +218,8 @@ def seeding(options):
             with mock.patch.object(_local.LocalBlocks, "reduce", counted):
                 ct.kmeans(x, k, init=init, max_iter=0, rng=0)
             counts.append(passes.count(len(x)))
-        print(
-            f"| {name} | {k} | {inertias[0] / inertias[1]:.3f} | {counts[0]} | {counts[1]} |"
-        )
+        ratio = inertias[0] / inertias[1]
+        print(f"| {name} | {k} | {ratio:.3f} | {counts[0]} | {counts[1]} |")
 
 
 def main():

@@ -12,9 +12,11 @@ import jax
 import numpy as np
 import pytest
 import simulator
+from numba.core.compiler_lock import global_compiler_lock
 
 import centroidal as ct
 from centroidal._arrays import to_host
+from centroidal._kernels._cpu import _compile
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -29,6 +31,18 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # A second device shows whether results follow their input.
 jax.config.update("jax_num_cpu_devices", 2)
 os.environ["MPLBACKEND"] = "agg"
+
+
+def checked_entry_point(dispatcher, args, unchecked=_compile.entry_point):
+    """Make it an error to call a hot kernel with other types than at first."""
+    with global_compiler_lock:
+        if not dispatcher.overloads:
+            unchecked(dispatcher, args)
+            dispatcher.disable_compile()
+    return dispatcher
+
+
+_compile.entry_point = checked_entry_point
 
 
 def pytest_addoption(parser):
@@ -114,6 +128,7 @@ def backend(request):
             put = read_only
         elif name.startswith("jax"):
             stack.enter_context(jax.enable_x64(name == "jax-x64"))
+            stack.enter_context(ct.config(kernels="portable"))
             put = partial(jax.device_put, device=jax.devices()[-1])
         elif name == "strict":
             stack.enter_context(strict.ArrayAPIStrictFlags(api_version="2024.12"))

@@ -34,7 +34,7 @@ def compared(x, test, *args, init="k-means++", **options):
 
 
 def refilled(x):
-    start = np.array([[0.0, 0, 0], [4, 0, 0], [90, 90, 90]])
+    start = [[0.0, 0, 0], [4, 0, 0], [90, 90, 90]]
     options = {"sigma": 1, "condition": "path", "independent_init": True}
     return compared(x, ct.compare_clusters, 0, 1, init=start, **options)
 

@@ -13,7 +13,7 @@ import centroidal as ct
 
 @pytest.fixture(params=[False, True], ids=["x32", "x64"], autouse=True)
 def x64(request):
-    with jax.enable_x64(request.param):
+    with jax.enable_x64(request.param), ct.config(kernels="portable"):
         yield request.param
 
 

@@ -244,7 +244,7 @@ def test_margins_are_close_lower_bounds(backend, rng, d):
         assignment.step(centers)
         lengths = np.sort(np.sqrt(distances(held, centers)), axis=1)
         gaps = lengths[:, 1] - lengths[:, 0]
-        for step in assignment.last, Assigned.to(centers):  # The second has no cache.
+        for step in assignment.last, Assigned.to(rows.prepare(centers)):  # No cache.
             margins = to_host(*rows.map(step.margins))
             assert np.all(margins <= gaps)
             assert np.median(margins / gaps) > 0.5

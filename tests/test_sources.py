@@ -61,6 +61,7 @@ def put(request, tmp_path, monkeypatch, small_blocks):
                 x, like=strict.empty(0, device=strict.Device("device1"))
             ),
             "sharded": sharded,
+            "jax": jax.numpy.asarray,
         }[request.param]
 
 
@@ -72,7 +73,7 @@ FILES = "memmap", "zarr", "h5py"
 ON_HOST = *FILES, "sparse", "dask", "dask-too-large", "stream"
 
 
-@from_sources(*ON_HOST)
+@from_sources(*ON_HOST, "jax")
 @pytest.mark.parametrize("job", JOBS)
 def test_a_source_gives_the_result_of_the_array(put, job):
     with ct.config(kernels="cpu"):
@@ -83,6 +84,21 @@ def test_a_source_gives_the_result_of_the_array(put, job):
 @pytest.mark.parametrize("job", ["weights", "dither", "strata", "every row", "values"])
 def test_shards_give_the_result_of_the_array(put, job):
     assert_same(JOBS[job](put), JOBS[job](np.asarray))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+def test_jax_arrays_on_a_cpu_take_the_tuned_kernels(dtype, caplog):
+    x = jax.device_put((10 * X).astype(dtype), jax.devices()[-1])
+    weights = jax.device_put(WEIGHTS, x.device)
+    expected = ct.kmeans(np.asarray(x, "f4"), 3, weights=WEIGHTS, rng=0)
+    jax.numpy.zeros(())
+    with ct.config(kernels="cpu"), jax.log_compiles():
+        fit = ct.kmeans(x, 3, weights=weights, rng=0)
+    assert "Compiling" not in caplog.text
+    assert fit.labels.device == fit.centers.device == x.device
+    assert (fit.labels.dtype, fit.centers.dtype) == (np.int32, np.float32)
+    np.testing.assert_array_equal(fit.labels, expected.labels)
+    np.testing.assert_array_equal(fit.centers, expected.centers)
 
 
 def test_shards_stay_on_their_devices():

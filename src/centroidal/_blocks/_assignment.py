@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Array, Host
 from .._kernels import Block, PortableKernels
 from .._kernels._backend import NUMPY
-from .._kernels._exact import add_up
+from .._kernels._exact import sizes
 from .._kernels._portable import Clusters
 from ._rows import Rows
 from ._site import Prepared, RowState, Site
@@ -30,8 +30,7 @@ class Assigned(NamedTuple):
     labels: RowState[Array]
 
     @classmethod
-    def to(cls, centers: Host) -> "Assigned":
-        prepared = Prepared(centers)
+    def to(cls, prepared: Prepared) -> "Assigned":
         caches = RowState(
             lambda site: site.kernels.step(site.block, prepared.at(site), None)[1]
         )
@@ -73,7 +72,10 @@ class Assignment:
     def step(self, centers: Host) -> float:
         """Assign every row; return the share of the weight that changed label."""
         rows, before = self.rows, self._clusters
-        old, new = None if before is None else self.last.caches, Assigned.to(centers)
+        old, new = (
+            None if before is None else self.last.caches,
+            Assigned.to(rows.prepare(centers)),
+        )
         self.last, stays = new, rows.blocks.on_one_device
 
         def step(site: Site) -> Any:
@@ -92,17 +94,18 @@ class Assignment:
         return after.moved / self._total_weight
 
     def empty_clusters(self) -> Host:
-        sizes = self._weights.dot(self._every_part)
-        empty: Host = np.logical_not(sizes).nonzero()[0]
+        empty: Host = np.logical_not(self._weights.dot(self._every_part)).nonzero()[0]
         return empty
 
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""
-        sizes: Host = np.add(*add_up(self._weights)) / self.rows.plan.weight_scale
-        return sizes
+        return np.asarray(sizes(self._weights) / self.rows.plan.weight_scale)
 
     def means(self) -> Host:
-        """Return each cluster's mean in float64; NaN for an empty one."""
+        """Return each cluster's mean in float64; NaN for an empty one.
+
+        The next step may overwrite them.
+        """
         return self._means
 
     def labels(self) -> Array:

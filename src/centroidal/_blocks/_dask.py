@@ -238,6 +238,3 @@ class DaskBlocks:
             meta=np.empty_like(self._x.like, dtype, shape=(0,) * (1 + len(shape))),
             name="centroidal",
         )
-
-    def beside(self, values: Array | Source) -> Column:
-        return Column(values)

@@ -11,8 +11,8 @@ from .._kernels import Backend, PortableKernels, backend_of
 from .._sources import Source
 from ._reading import ReadAhead
 from ._select import kernels_like
-from ._site import Column, Merge, Plan, Site, Task, UsersTask, run_in_turn
-from ._threads import reduce_tasks, run_tasks
+from ._site import Merge, Plan, Site, Task, UsersTask, run_in_turn
+from ._threads import reduce_tasks
 
 T = TypeVar("T")
 
@@ -34,8 +34,6 @@ class Blocks(Protocol):
 
     def collect(self, task: Task[Array], dtype: Any, shape: tuple[int, ...]) -> Array:
         """Join results of that `shape` for each row into one array for the caller."""
-
-    def beside(self, values: Array | Source) -> Column: ...
 
 
 def piece_sites(plan: Plan, source: Source) -> Iterator[Site]:
@@ -96,7 +94,7 @@ class LocalBlocks:
         )
 
     def collect(self, task: Task[Array], dtype: Any, shape: tuple[int, ...]) -> Array:
-        x, sites = self._x, self.sites
+        x = self._x
         backend = backend_of(x)
         if backend.xp is np:
             joined = np.empty((x.shape[0], *shape), dtype)
@@ -104,12 +102,9 @@ class LocalBlocks:
             def fill(site: Site) -> None:
                 joined[site.rows] = to_host(task(site))
 
-            run_tasks(lambda i: sites[i].run(fill), len(sites), self.threads)
+            self.reduce(fill, lambda *_: None)
             return joined
         xp = backend.xp
         parts = self.reduce(lambda site: [xp.astype(task(site), dtype)], list.__add__)
         with backend.scope():
             return x.join(parts) if isinstance(x, Source) else xp.concat(parts)
-
-    def beside(self, values: Array | Source) -> Column:
-        return Column(values)

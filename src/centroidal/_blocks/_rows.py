@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from .. import _limits as limits
-from .._arrays import Array, Host, check_finite, is_floating, to_host
+from .._arrays import Array, Host, check_finite, is_array, is_floating, to_host
+from .._config import settings
 from .._kernels import Backend, Block, backend_of
 from .._sources import Source, is_mapped
 from ._local import Blocks, LocalBlocks
@@ -46,6 +48,15 @@ def _bytes_per_entry(backend: Backend, x: Array) -> int:
     return int(info(x.dtype).bits) // 8
 
 
+def _as_computed(x: Array | Source, job: Job) -> Array | Source:
+    """Return `x`, or a view of it for the library that is to compute."""
+    if isinstance(x, Source):
+        return replace(x, streams_to=None) if job.calls_user and x.streams else x
+    if job.calls_user or settings.get().kernels == "portable":
+        return x
+    return to_host(x) if backend_of(x).shares_with_numpy else x
+
+
 class Rows:
     """The data of one public call: finite, floating, in blocks, with its kernels.
 
@@ -81,7 +92,9 @@ class Rows:
         self.dtype = float_dtype(backend, x)
         self.device_dtype = getattr(backend.xp, self.dtype.__name__)
         self.widest_dtype, self.index_dtype = backend.result_dtypes()
-        home = backend_of(x.home(0)) if isinstance(x, Source) else backend
+        self._held = held = _as_computed(x, job)
+        self._is_view = not (held is x or isinstance(x, Source))
+        home = backend_of(held.home(0) if isinstance(held, Source) else held)
         self.kernels = select_kernels(home, self.n, self.d, job)
         self._may_round = self.dtype is np.float32 and not is_floating(x)
         threads = thread_count() if self.kernels.threaded else 1
@@ -90,7 +103,7 @@ class Rows:
         self.slices = self.blocks.slices
         self.weighted = weights is not None
         if weights is not None:
-            self.plan.weights = self.blocks.beside(weights)
+            self.plan.weights = self.beside(weights)
             self.plan.weight_scale = weight_scale(self.blocks)
         if centers is None or self._may_round:
             found = self._survey()
@@ -116,17 +129,22 @@ class Rows:
 
     def _make_plan(self, job: Job, threads: int) -> tuple[Plan, int]:
         """Return the plan, and the bytes left for caches."""
-        x, n, kernels = self.x, self.n, self.kernels
+        x, n, kernels = self._held, self.n, self.kernels
         threads, most = _FIXED_BLOCKS if job.inexact_sums else (threads, n)
         size = min(kernels.block_rows(n, self.d, job.k, threads), most)
         row_bytes, spare = self.d * np.dtype(self.dtype).itemsize, _ALLOWANCE
-        streams = isinstance(x, Source) and x.streams_to is not None
+        streams = isinstance(x, Source) and x.streams
         if isinstance(x, Source):
             held, ready = x.in_memory, x.in_memory and x.dtype == self.device_dtype
         else:
-            held, ready = not is_mapped(x), self.backend.is_ready(x, self.device_dtype)
+            held, ready = (
+                not is_mapped(x),
+                kernels.backend.is_ready(
+                    x, getattr(kernels.backend.xp, self.dtype.__name__)
+                ),
+            )
         if held:
-            spare += n * self.d * _bytes_per_entry(self.backend, x)
+            spare += n * self.d * _bytes_per_entry(kernels.backend, x)
         if not ready:
             spare -= n * row_bytes
         keeps_rows = spare >= 0 and not streams
@@ -140,7 +158,7 @@ class Rows:
             from ._dask import DaskBlocks
 
             return DaskBlocks(self.x, self.plan, threads)
-        return LocalBlocks.of(self.x, self.plan, self.kernels, threads)
+        return LocalBlocks.of(self._held, self.plan, self.kernels, threads)
 
     def _survey(self) -> Survey:
         found = self.blocks.reduce(survey, Survey.merge)
@@ -162,6 +180,8 @@ class Rows:
 
     def map(self, task: Task[T], which: Sequence[int] | None = None) -> list[T]:
         """Return a task's summary for each block, or for some of them, in order."""
+        if len(self.slices) == 1:
+            return [self.blocks.reduce(task, operator.add)]
         found = self.blocks.reduce(
             lambda site: [(site.rows.start, task(site))], operator.iadd, which
         )
@@ -205,8 +225,8 @@ class Rows:
             return self.gather(
                 lambda site, few: site.backend.take(site.x, few), indices
             )
-        with self.backend.scope():
-            rows = self.backend.take(self.x, np.asarray(indices))
+        with self.kernels.backend.scope():
+            rows = self.kernels.backend.take(self._held, np.asarray(indices))
             return to_host(rows).astype(self.dtype, copy=False)
 
     def with_weight(self, indices: Host) -> Host:
@@ -220,15 +240,27 @@ class Rows:
 
     def beside(self, values: Array | Source) -> Column:
         """Make an array with n rows readable by tasks."""
-        return self.blocks.beside(values)
+        return Column(to_host(values) if self._is_view and is_array(values) else values)
+
+    def collect(self, task: Task[Array], dtype: Any, *shape: int) -> Array:
+        """Join a task's results, of that `shape` for each row, for the caller."""
+        joined = self.blocks.collect(task, dtype, shape)
+        return self.export(joined, dtype) if self._is_view else joined
 
     def collect_labels(self, task: Task[Array]) -> Array:
         """Join the labels that a task gives into one array for the caller."""
-        return self.blocks.collect(task, self.index_dtype, ())
+        return self.collect(task, self.index_dtype)
+
+    def prepare(self, centers: Host) -> Prepared:
+        """Wrap centres for the next pass, so that threads do not each convert them."""
+        prepared = Prepared(centers)
+        if self.kernels.threaded and self.blocks.on_one_device:
+            prepared.make(self.kernels, self.frame)
+        return prepared
 
     def nearest(self, centers: Host) -> Array:
         """Return every row's label."""
-        prepared = Prepared(centers)
+        prepared = self.prepare(centers)
 
         def label(site: Site) -> Array:
             labels = site.kernels.nearest(Block(site.x, None), prepared.at(site))

@@ -99,7 +99,7 @@ class SeedDistances:
 
     def add_best(self, candidates: Host) -> int:
         """Add the candidate that lowers the potential most; return which it is."""
-        prepared, before = Prepared(candidates), self._caches
+        prepared, before = self._rows.prepare(candidates), self._caches
 
         def attempt(site: Site) -> tuple[Host, Any]:
             return site.kernels.try_seeds(

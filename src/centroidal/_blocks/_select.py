@@ -27,6 +27,8 @@ class Job(NamedTuple):
     """Centres that k-means++ will choose."""
     inexact_sums: bool = False
     """Whether results round with the blocks, which then ignore the thread count."""
+    calls_user: bool = False
+    """Whether the rows go to a user's function, and so must stay of their own kind."""
 
     def portable_seconds(self, n: int, d: int) -> float:
         per_pass = 2e5 + n * (20 + 2 * d + self.k * (0.5 + d / 50))

@@ -73,11 +73,12 @@ class Prepared:
     def __reduce__(self) -> tuple[Any, ...]:
         return Prepared, (self.values,)
 
-    def at(self, site: "Site") -> Any:
-        if (form := self._forms.get(site.kernels)) is None:
-            form = site.kernels.prepare(site.plan.frame, self.values)
-            self._forms[site.kernels] = form
+    def make(self, kernels: PortableKernels, frame: Frame) -> Any:
+        form = self._forms[kernels] = kernels.prepare(frame, self.values)
         return form
+
+    def at(self, site: "Site") -> Any:
+        return self._forms.get(site.kernels) or self.make(site.kernels, site.plan.frame)
 
 
 class Column:

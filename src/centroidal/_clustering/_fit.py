@@ -50,7 +50,9 @@ def load_rows(
     passes += 30 if start.method == "k-means||" else 0
     seeds = k if start.method == "k-means++" else 0
     rows = Rows(x, as_weights(weights, x), job=Job(k, n_init * passes, n_init * seeds))
-    check_enough_rows(rows, k)
+    # These two find it out themselves, and k-means++ takes a pass for each seed.
+    if not (start.method == "random" or 0 < seeds <= 32):
+        check_enough_rows(rows, k)
     return rows
 
 

@@ -46,7 +46,7 @@ def lloyd(
     rows = assignment.rows
     for n_iter in range(max_iter + 1):
         if n_iter > 0:
-            centers = assignment.means().astype(rows.dtype, copy=False)
+            centers = assignment.means().astype(rows.dtype)
         moved = assignment.step(centers)
         refills: list[int] = []
         # A refill can empty another cluster, but always lowers the inertia.

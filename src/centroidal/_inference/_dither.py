@@ -98,5 +98,5 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
         for column in np.flatnonzero(steps).tolist():
             steps[column] = max(steps[column], _common_step(sample[:, column]))
     blur = partial(_blur, steps, int(rng.integers(2**63)))
-    values = rows.blocks.collect(blur, rows.device_dtype, (rows.d,))
+    values = rows.collect(blur, rows.device_dtype, rows.d)
     return labelled_like(x, values if given.ndim == 2 else values[:, 0])

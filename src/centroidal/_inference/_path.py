@@ -142,7 +142,7 @@ class Observer:
         centers = centers.copy()
         for index, row in enumerate(chosen):
             live = np.delete(centers, empty[index:], axis=0)
-            step = Assigned.to(self._base(live))
+            step = Assigned.to(self._data.prepare(self._base(live)))
             self._narrow(step, live)
             ceiling = self.rows.own_square(row, live, step.labels) * (1 + FARTHEST_TIE)
             self.allowed = self.rows.keep_within(

@@ -41,6 +41,11 @@ class Backend:
         """Whether the CUDA kernels can read its arrays."""
         return False
 
+    @property
+    def shares_with_numpy(self) -> bool:
+        """Whether NumPy's kernels should compute, on a view of its arrays."""
+        return False
+
     def scope(self) -> AbstractContextManager[Any]:
         """Enter the state in which all engine arithmetic runs."""
         return _NO_SCOPE

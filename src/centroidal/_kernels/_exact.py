@@ -24,7 +24,7 @@ class Totals(NamedTuple):
     """Exact cluster totals, or changes to them; axis 1 runs over the grid."""
 
     sums: Array
-    """(k, parts, d): the weighted rows of each cluster. A kernel may pad the rows."""
+    """(k, parts, d): the weighted rows of each cluster."""
     weights: Array
     """(k + 1, parts): the weight of each cluster, then of the rows that moved."""
 
@@ -36,8 +36,7 @@ class Totals(NamedTuple):
         return self
 
     def sizes(self) -> Array:
-        total, error = add_up(self.weights[:-1, :])
-        return total + error
+        return sizes(self.weights[:-1, :])
 
 
 def summation_grid(largest: float, finest: float, n_terms: int, bits: int = 52) -> Host:
@@ -97,6 +96,12 @@ def add_up(parts: Array) -> tuple[Array, Array]:
         total, lost = two_sum(total, parts[:, level, ...])
         error = error + lost
     return total, error
+
+
+def sizes(weights: Array) -> Array:
+    """Return each cluster's weight, from its (k, parts) exact parts."""
+    total, error = add_up(weights)
+    return total + error
 
 
 def means(totals: Totals) -> Array:

@@ -45,6 +45,10 @@ class JaxBackend(Backend):
     def on_cuda(self) -> bool:
         return "cuda" in self.device.client.platform_version.lower()
 
+    @property
+    def shares_with_numpy(self) -> bool:
+        return bool(self.device.platform == "cpu")
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         # These hold for this thread and block alone; the user's settings stay.

@@ -29,7 +29,8 @@ class Clusters(NamedTuple):
     moved: float
     """The weight of the rows that changed label."""
     means: Host
-    """(k, d), rounded once to float64; NaN for an empty cluster."""
+    """(k, d), rounded once to float64; NaN for an empty cluster. The next `advance`
+    may overwrite these and `weights`."""
 
 
 def _extent(backend: Backend, x: Array) -> Array:
@@ -100,22 +101,19 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
 
     def on_host(self, frame: Frame, change: Any) -> Totals:
         """Return a change in the portable form, to merge it with other devices'."""
-        return Totals(change.sums[:, :, : len(frame.origin)], change.weights)
+        return Totals(*change)
 
     def advance(self, frame: Frame, totals: Any, change: Any) -> Clusters:
         """Add the change from all blocks to `totals`, which are None at first."""
         moved = math.fsum(change.weights[-1].tolist())
         totals = change if totals is None else totals.merge(change)
-        means = self._means(totals, len(frame.origin))
+        with np.errstate(all="ignore"):
+            means = _exact.means(totals)
         return Clusters(totals, totals.weights[:-1], moved, means)
 
     def labels(self, cache: Any) -> Array:
         """Return the labels of the last step; the next step may overwrite them."""
         return cache
-
-    def _means(self, totals: Totals, d: int) -> Host:
-        with np.errstate(all="ignore"):
-            return np.asarray(_exact.means(totals))
 
     def distances(self, block: Block, centers: Any, labels: Array) -> Array:
         """Return each row's squared float64 distance to its own centre."""

@@ -1,6 +1,5 @@
 """`integrate`: an expectation with its standard error."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 from .._arrays import Array, detached
@@ -9,7 +8,6 @@ from .._checks import check_integer, check_rng
 from .._kernels import backend_of
 from .._progress import stage
 from .._public import public
-from .._sources import Source
 from ._autocorrelation import Order
 from ._every_row import mean_over_rows
 from ._integrand import Evaluator, Integrand, Mapper, evaluator
@@ -21,9 +19,10 @@ from ._sample import Sample, name_row, read_sample
 def _on_every_row(
     evaluate: Evaluator, sample: Sample, order: Order
 ) -> IntegrationResult:
-    if isinstance(sample.x, Source):  # `f` takes rows where the caller has them.
-        sample = sample._replace(x=replace(sample.x, streams_to=None))
-    rows, draws = sample.rows(Job(1, 0, inexact_sums=True)), sample.draws
+    rows, draws = (
+        sample.rows(Job(1, 0, inexact_sums=True, calls_user=True)),
+        sample.draws,
+    )
 
     def values_at(points: Array, numbers: Array) -> Array:
         def name(index: int) -> str:

@@ -78,13 +78,17 @@ class Source:
         return len(self.shape)
 
     @property
+    def streams(self) -> bool:
+        return self.streams_to is not None
+
+    @property
     def like(self) -> Any:
         """An array of the kind, and in the place, that small results should have."""
         return _HOST
 
     def home(self, row: int) -> Any:
         """Return an array on the device that is to compute on a row."""
-        return self.like if self.streams_to is None else self.streams_to
+        return self.streams_to if self.streams else self.like
 
     def as_column(self) -> Self:
         return replace(self, shape=(*self.shape, 1))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._arrays import Host
 from . import _simd as simd
-from ._compile import inline, kernel
+from ._compile import hot_kernel, inline, kernel
 from ._simd import TILE, unsigned
 from ._tiles import FARTHEST, GROUP, list_rows, padded, row_distance
 
@@ -80,7 +80,7 @@ def unsort(values: Host, order: Host, out: Host) -> None:
         out[unsigned(order[place])] = values[place]
 
 
-@kernel
+@hot_kernel
 def measure_drifts(old: Host, new: Host, scale: float, out: Host) -> None:
     """Find how far each centre has moved, in the tiles' units and rounded up."""
     for center in range(len(new)):
@@ -130,7 +130,7 @@ def _erode_gaps(proofs: Proofs, slot: int) -> tuple[float, float, int]:
     return own + simd.greatest(near_most), simd.least(least), n_near
 
 
-@kernel
+@hot_kernel
 def erode(
     moves: Host, proofs: Proofs, most_loose: int, out: Host
 ) -> tuple[int, int, int]:

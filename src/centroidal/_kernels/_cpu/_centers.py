@@ -8,7 +8,7 @@ from ..._arrays import Host
 from .._types import Frame
 from ._bounds import WORD, bundle_centers, measure_drifts
 from ._coarse import Coarse, round_centers
-from ._compile import kernel
+from ._compile import hot_kernel
 from ._fine import Fine
 from ._simd import LANES, TILE
 from ._tiles import GROUP, Loader, padded
@@ -66,7 +66,7 @@ class CpuCenters:
         return bundle_centers(self.values, min(max(affordable, WORD), 1024))
 
 
-@kernel
+@hot_kernel
 def _shift(centers: Host, origin: Host, scale: float, out: Host) -> None:
     for center in range(len(centers)):
         for column in range(origin.size):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._arrays import Host
 from . import _simd as simd
-from ._compile import inline, kernel
+from ._compile import hot_kernel, inline
 from ._simd import LANES, TILE, signed
 from ._tiles import Four, Lanes, Loader, Tiles, load_tile, padded, squared_lengths
 
@@ -46,7 +46,7 @@ def round_centers(centers: Host, k: int) -> Coarse:
     return Coarse(rounded.view(np.float32), terms, (d + 1) // 2, error)
 
 
-@kernel
+@hot_kernel
 def _round_centers(centers: Host, k: int, rounded: Host, terms: Host) -> float:
     d, worst = centers.shape[1], 0.0
     for center in range(k):

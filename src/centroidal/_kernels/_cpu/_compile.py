@@ -30,30 +30,50 @@ def _build_name() -> str:
     return digest.hexdigest()[:12]
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep it on disk where possible.
-
-    The dtype of its first argument and the class of its second must fix the types
-    of all of them.
-    """
-
+@cache
+def _variant(function: Callable[..., Any], dtype: Any, kind: type) -> Any:
     # Each variant has a name, and so cache files, of its own. Processes that save
     # different variants under one name at the same time corrupt Numba's cache,
     # which also overlooks changes to callees in other files.
-    @cache
-    def variant(dtype: Any, kind: Any) -> Any:
-        copy = FunctionType(function.__code__, function.__globals__)
-        copy.__qualname__ = (
-            f"{function.__name__}_{dtype}_{kind.__name__}_{_build_name()}"
-        )
-        try:
-            return numba.njit(copy, nogil=True, cache=True, **_OPTIONS)
-        except RuntimeError:  # No cache directory can be written.
-            return numba.njit(copy, nogil=True, **_OPTIONS)
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{function.__name__}_{dtype}_{kind.__name__}_{_build_name()}"
+    try:
+        return numba.njit(copy, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # No cache directory can be written.
+        return numba.njit(copy, nogil=True, **_OPTIONS)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk where possible.
+
+    The dtype of its first argument and the class of its second name its variant.
+    """
 
     @wraps(function)
     def call(*args: Any) -> Any:
-        return variant(args[0].dtype, args[1].__class__)(*args)
+        return _variant(function, args[0].dtype, args[1].__class__)(*args)
+
+    return cast(Function, call)
+
+
+def entry_point(dispatcher: Any, args: tuple[Any, ...]) -> Any:
+    """Compile for the types of `args`. The tests put a checked call in its place."""
+    return dispatcher.compile(tuple(map(numba.typeof, args)))
+
+
+def hot_kernel(function: Function) -> Function:
+    """Make a `kernel` that skips Numba's check of types, which outlasts a small job.
+
+    So each array must be a block, or one that this package has allocated for it.
+    """
+    entries: dict[tuple[Any, type], Any] = {}
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        key = args[0].dtype, args[1].__class__
+        if (entry := entries.get(key)) is None:
+            entry = entries[key] = entry_point(_variant(function, *key), args)
+        return entry(*args)
 
     return cast(Function, call)
 

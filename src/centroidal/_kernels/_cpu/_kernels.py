@@ -1,11 +1,13 @@
 """The tuned twin of each portable primitive: a thin face on the kernels."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..._arrays import Array, Host
 from .._exact import Totals
+from .._portable import Clusters
 from .._types import Block, Frame
 from . import _seeds, _sums
 from ._centers import CpuCenters, Layout
@@ -14,6 +16,7 @@ from ._kernel_means import CpuKernelMeans
 from ._labeller import LARGEST_BLOCK, Labeller
 from ._seeds import Seeder
 from ._simd import LANES, TILE
+from ._sums import Sums
 from ._tiles import padded
 
 _NO_WEIGHTS = np.empty(0)
@@ -51,13 +54,13 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
 
     def step(
         self, block: Block, centers: CpuCenters, cache: Labeller | None
-    ) -> tuple[Totals, Labeller]:
+    ) -> tuple[Sums, Labeller]:
         (n, d), k, layout = block.x.shape, centers.k, centers.layout
         if cache is None:
             cache = Labeller(block.x, centers, reused=True)
         else:
             cache.follow(block.x, centers)
-        totals, departures = _sums.new_totals(n, k, d, layout.frame)
+        totals, departures = _sums.new_sums(n, k, d, layout.frame)
         labels, _, order, *_ = cache.proofs
         whole, loose = cache.screened
         route = order, cache.counted, labels, whole, loose, np.empty(n, np.int32)
@@ -65,13 +68,26 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
         _sums.accumulate(block.x, _weights(block), *route, *tables)
         return totals, cache
 
+    def merge(self, change: Sums, other: Sums) -> Sums:
+        _sums.add(*change, *other)
+        return change
+
+    def on_host(self, frame: Frame, change: Sums) -> Totals:
+        sums = change.sums[:, :, : len(frame.origin)]
+        return Totals(np.where(change.touched[:, None, None], sums, 0), change.weights)
+
+    def advance(self, frame: Frame, totals: Any, change: Sums) -> Clusters:
+        moved = math.fsum(change.weights[-1].tolist())
+        if totals is None:
+            totals = change, np.full((len(change.weights), len(frame.origin)), np.nan)
+        else:
+            self.merge(totals[0], change)
+        (sums, weights, _), means = totals
+        _sums.means(sums, weights, change.touched, means)
+        return Clusters(totals, weights[:-1], moved, means[:-1])
+
     def labels(self, cache: Labeller) -> Array:
         return cache.labels()
-
-    def _means(self, totals: Totals, d: int) -> Host:
-        out = np.zeros((len(totals.sums) + 1, d))
-        _sums.means(*totals, out)
-        return out[:-1]
 
     def distances(self, block: Block, centers: CpuCenters, labels: Array) -> Array:
         out = np.empty(len(labels))

@@ -15,7 +15,7 @@ from . import _coarse, _fine
 from . import _simd as simd
 from ._bounds import WORD, Proofs
 from ._coarse import Coarse
-from ._compile import by_class, inline, kernel
+from ._compile import by_class, hot_kernel, inline
 from ._fine import Fine
 from ._simd import TILE, signed, unsigned
 from ._tiles import (
@@ -149,7 +149,7 @@ def _score_bundles(
     return best, second, label
 
 
-@kernel
+@hot_kernel
 def screen(
     x: Host,
     centers: Any,
@@ -220,7 +220,7 @@ def screen(
     return count
 
 
-@kernel
+@hot_kernel
 def decide(
     x: Host, places: Host, columns: Host, distances: Host, k: int, proofs: Proofs
 ) -> None:

@@ -8,7 +8,7 @@ from ..._arrays import Host
 from .._types import Frame
 from . import _simd as simd
 from ._centers import CpuCenters
-from ._compile import inline, kernel
+from ._compile import hot_kernel, inline, kernel
 from ._labeller import ALL_ROWS, can_keep, coarse_helps, new_tiles
 from ._screen import ceiling, errors, open_tile, prefetch_tile, scores
 from ._simd import TILE, unsigned
@@ -39,7 +39,7 @@ def _refresh(cache: SeedState, weights: Host, scale: float, slot: int) -> None:
     cache.potentials[slot] = simd.add_lanes(distances)
 
 
-@kernel
+@hot_kernel
 def _start(weights: Host, scale: float, cache: SeedState) -> None:
     for slot in range(cache.potentials.size):
         _refresh(cache, weights, scale, slot)
@@ -69,7 +69,7 @@ def _measure(
         gains[seed] += gain
 
 
-@kernel
+@hot_kernel
 def _try_seeds(
     x: Host,
     screened: Any,
@@ -113,7 +113,7 @@ def _try_seeds(
         _measure(x, weights, seeds, cache, slot, gains)
 
 
-@kernel
+@hot_kernel
 def keep_seed(
     x: Host, weights: Host, scale: float, seeds: Host, seed: int, cache: SeedState
 ) -> float:

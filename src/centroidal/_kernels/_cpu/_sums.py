@@ -1,6 +1,7 @@
 """Exact totals, means and distances; `_exact` explains the method."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -9,7 +10,7 @@ from ..._arrays import Host
 from .. import _exact
 from .._types import Frame
 from . import _simd as simd
-from ._compile import inline, kernel
+from ._compile import hot_kernel, inline, kernel
 from ._simd import DOUBLES, LANES, TILE, signed, unsigned
 from ._tiles import Lanes, aligned, list_rows, padded, prefetch_row, row_distance
 
@@ -33,16 +34,52 @@ def extent(x: Host, size: int) -> tuple[float, float]:
     return simd.greatest(largest), simd.least(smallest)
 
 
-def new_totals(n: int, k: int, d: int, frame: Frame) -> tuple[_exact.Totals, Host]:
-    """Allocate zero totals, and a table for the weight that leaves each cluster."""
+class Sums(NamedTuple):
+    """`Totals`, in which only the clusters that are `touched` have defined sums.
+
+    With few rows for each centre, whole tables would take most of the time.
+    """
+
+    sums: Host
+    weights: Host
+    touched: Host
+
+
+def new_sums(n: int, k: int, d: int, frame: Frame) -> tuple[Sums, Host]:
+    """Allocate empty sums, and a table for the weight that leaves each cluster."""
     shape = k, len(frame.sum_grid), padded(d, DOUBLES)
     if n < 4096:  # Too few rows to pay for alignment.
-        sums = np.zeros(shape)
+        sums = np.empty(shape)
     else:
         sums = aligned(2 * math.prod(shape)).view(np.float64).reshape(shape)
-        sums.fill(0)
-    parts = len(frame.weight_grid)
-    return _exact.Totals(sums, np.zeros((k + 1, parts))), np.zeros((k, parts))
+    weights = np.zeros((2 * k + 1, len(frame.weight_grid)))
+    return Sums(sums, weights[: k + 1], np.zeros(k, np.bool)), weights[k + 1 :]
+
+
+@inline
+def _touch(sums: Host, touched: Host, center: int) -> None:
+    if not touched[center]:
+        touched[center], size = True, sums.shape[1] * sums.shape[2]
+        for entry in range(center * size, (center + 1) * size, DOUBLES):
+            simd.store(sums, entry, simd.full(0.0, DOUBLES))
+
+
+@hot_kernel
+def add(
+    sums: Host, weights: Host, touched: Host, more: Host, added: Host, which: Host
+) -> None:
+    """Add the second `Sums` to the first."""
+    size = sums.shape[1] * sums.shape[2]
+    for center in range(len(weights)):
+        for level in range(weights.shape[1]):
+            weights[center, level] += added[center, level]
+        if center < len(sums) and which[center]:
+            _touch(sums, touched, center)
+            for entry in range(center * size, (center + 1) * size, DOUBLES):
+                total = simd.load(sums, entry, DOUBLES) + simd.load(
+                    more, entry, DOUBLES
+                )
+                simd.store(sums, entry, total)
 
 
 @inline
@@ -88,7 +125,7 @@ def _move_row(
         column += DOUBLES
 
 
-@kernel
+@hot_kernel
 def accumulate(
     x: Host,
     weights: Host,
@@ -102,13 +139,14 @@ def accumulate(
     weight_grid: Host,
     sums: Host,
     sizes: Host,
+    touched: Host,
     departures: Host,
 ) -> None:
     """Move each row from the cluster in `counted` to that in `labels`.
 
     Those are by place in `order`, and differ only in the `whole` tiles and at the
     `loose` places. `weights` is empty if all are 1. A grid is a row of units over a
-    row of their inverses. `sums` and `sizes` receive the change, as `Totals`.
+    row of their inverses. The next three arguments receive the change, as `Sums`.
     """
     (n, d), k = x.shape, len(sums)
     count = signed(0)
@@ -129,6 +167,8 @@ def accumulate(
         place = unsigned(moved[index])
         row, old, new = order[place], counted[place], labels[place]
         counted[place] = new
+        _touch(sums, touched, signed(new))
+        _touch(sums, touched, signed(new if old < 0 else old))
         if weights.size == 0:
             _move_row(x, row, 1.0, old, new, sum_grid, sums)
             sizes[unsigned(new), 0] += 1
@@ -149,18 +189,20 @@ def accumulate(
             sizes[center, level] -= departures[center, level]
 
 
-@kernel
-def means(sums: Host, sizes: Host, out: Host) -> None:
-    """Fill (k + 1, d) `out`, which starts at zero; its last row is scratch."""
+@hot_kernel
+def means(sums: Host, sizes: Host, which: Host, out: Host) -> None:
+    """Renew the means of some clusters in (k + 1, d) `out`; its last row is scratch."""
     errors = out[len(sums)]
     for center in range(len(sums)):
+        if not which[center]:
+            continue
         size = size_error = 0.0
         for level in range(sizes.shape[1]):
             size, lost = _exact.two_sum(size, sizes[center, level])
             size_error += lost
         mean = out[center]
         for column in range(mean.size):
-            errors[column] = 0.0
+            mean[column] = errors[column] = 0.0
         for level in range(sums.shape[1]):
             for column in range(mean.size):
                 part = sums[center, level, column]
