@@ -108,9 +108,14 @@ def test_the_traced_step_makes_no_copy_of_the_data():
 
 
 def test_calls_that_read_values_refuse_to_be_traced(x):
+<<<<<<< HEAD
     for call in ct.kmeans, ct.quadrature:
         with pytest.raises(TypeError, match="use `lloyd_step`"):
             jax.jit(call, static_argnums=1)(x, 4)
+=======
+    with pytest.raises(TypeError, match="use `lloyd_step`"):
+        jax.jit(lambda x: ct.kmeans(x, 4).centers)(x)
+>>>>>>> site
 
 
 def test_products_ask_for_the_highest_precision(x):
@@ -152,7 +157,6 @@ def test_a_rule_under_jit_and_grad(x):
     assert slope == pytest.approx(np.mean(np.asarray(x[:, 0], float)), rel=1e-4)
 
 
-@pytest.mark.optimized
 def test_several_chunks(rng):
     x = rng.normal(size=(20_011, 2)).round(1).astype(np.float32)
     fit = ct.kmeans(jnp.asarray(x), 300, init="random", max_iter=3, rng=0)

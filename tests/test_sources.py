@@ -220,6 +220,11 @@ def test_a_mapped_file_is_never_copied(tmp_path, rng, monkeypatch, dtype):
     assert peak < x.nbytes / 5
 
 
+def test_dask_takes_no_other_workers():
+    with pytest.raises(ValueError, match="Dask's own workers"):
+        ct.integrate(np.sum, uneven(X), "all", vectorized=False, workers=map)
+
+
 def test_what_cannot_be_streamed():
     with pytest.raises(TypeError, match="`like` is a str"):
         ct.stream(X, like="cuda")

@@ -113,6 +113,11 @@ def integrate(
         sample, rng = read_sample(x, weights), check_rng(rng)
         order, n = order_of(sample, independent), sample.x.shape[0]
         if isinstance(k, str) or check_integer("k", k, low=FEWEST_EVALUATIONS) >= n:
+            if workers not in (None, 1) and getattr(sample.x, "is_graph", False):
+                raise ValueError(
+                    "`workers` was given, but Dask's own workers evaluate `f` on every "
+                    "row of a Dask array. Leave it out."
+                )
             return _on_every_row(evaluate, sample, order)
         plan = make_plan(sample, int(k), order, rng)
         with stage("evaluating f", plan.points.shape[0]):
