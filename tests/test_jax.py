@@ -108,14 +108,9 @@ def test_the_traced_step_makes_no_copy_of_the_data():
 
 
 def test_calls_that_read_values_refuse_to_be_traced(x):
-<<<<<<< HEAD
     for call in ct.kmeans, ct.quadrature:
         with pytest.raises(TypeError, match="use `lloyd_step`"):
             jax.jit(call, static_argnums=1)(x, 4)
-=======
-    with pytest.raises(TypeError, match="use `lloyd_step`"):
-        jax.jit(lambda x: ct.kmeans(x, 4).centers)(x)
->>>>>>> site
 
 
 def test_products_ask_for_the_highest_precision(x):

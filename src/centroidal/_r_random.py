@@ -1,27 +1,25 @@
 """The rows that ``set.seed(seed); sample(1:n, k)`` picks in R 3.6 and later."""
 
+import random
+
 import numpy as np
 
 
-def _mersenne_twister(seed: int) -> np.random.MT19937:
-    words = []
-    for _ in range(51 + 624):
-        seed = (69069 * seed + 1) % 2**32
-        words.append(seed)
-    generator = np.random.MT19937()
-    generator.state = {
-        "bit_generator": "MT19937",
-        "state": {"key": np.array(words[51:], np.uint32), "pos": 624},
-    }
+def _mersenne_twister(seed: int) -> random.Random:
+    # Repeated steps of ``69069 * seed + 1``, modulo 2**32.
+    powers = np.cumprod(np.repeat([1, 69069], [1, 51 + 624]), dtype=np.uint32)
+    words = powers[1:] * (seed % 2**32) + np.cumsum(powers[:-1], dtype=np.uint32)
+    generator = random.Random(0)
+    generator.setstate((3, (*words[51:].tolist(), 624), None))
     return generator
 
 
-def _index_below(generator: np.random.MT19937, limit: int) -> int:
+def _index_below(generator: random.Random, limit: int) -> int:
     bits = (limit - 1).bit_length()
     while True:
         value = 0
-        for word in generator.random_raw(bits // 16 + 1):
-            value = value << 16 | int(word) >> 16
+        for _ in range(bits // 16 + 1):
+            value = value << 16 | generator.getrandbits(32) >> 16
         if (index := value % (1 << bits)) < limit:
             return index
 

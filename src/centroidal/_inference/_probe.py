@@ -17,6 +17,7 @@ from .._blocks._moving import MovingRows
 from .._clustering import Seeding, first_centers
 from .._kernels._polynomials import powers, require
 from .._kernels._sets import around
+from .._progress import advance
 from ._replay import FARTHEST_TIE, replay
 from ._subject import Subject
 
@@ -119,6 +120,7 @@ class Prober:
 
     def _locate(self, centers: Host) -> tuple[float, float, _Labelling]:
         self.work -= self._step_work
+        advance()
         tracker, final = self.rows.tracker, self._final
         z, bounds, k = self.z, self._bounds, len(centers)
 
