@@ -53,7 +53,7 @@ def call_every_primitive(kernels, dtype, d, k, *, only_labels):
     cache = kernels.start_seeding(block, frame, distances)
     kernels.try_seeds(block, kernels.prepare(frame, x[: 2 + int(math.log(k))]), cache)
     kernels.draw(block, grid, cache)
-    kernels.tally(block, labels, labels, k, 1)
+    kernels.tally(labels, labels, k, 1)
     kernels.margins(block, labels, centers, None)
     kernels.kernel_sums(np.zeros((1, k, d)), np.zeros((1, k)), np.zeros((1, d)))
     motion = Motion(np.zeros(d), np.zeros(k), 0.0)
