@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -53,6 +54,11 @@ def noise(n):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_cluster_gives_the_result_of_the_array(client, job):
     assert_same(JOBS[job](put), JOBS[job](np.asarray))
+
+
+def test_a_client_that_is_not_the_default(cluster):
+    with Client(cluster, set_as_default=False) as own, dask.config.set(scheduler=own):
+        assert_same(JOBS["step"](put), JOBS["step"](np.asarray))
 
 
 def test_a_nan_in_the_last_chunk_is_named(client):

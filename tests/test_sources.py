@@ -13,11 +13,21 @@ import jax
 import numpy as np
 import pytest
 import zarr
-from jobs import JOBS, WEIGHTS, X, assert_same, estimate_fields, f, fit_fields
+from jobs import (
+    JOBS,
+    WEIGHTS,
+    X,
+    assert_same,
+    estimate_fields,
+    f,
+    fit_fields,
+    rule_fields,
+)
 from scipy import sparse
 
 import centroidal as ct
-from centroidal._blocks import _dask, _rows
+from centroidal._blocks import _dask, _reading, _rows
+from centroidal._quadrature._sample import read_sample
 
 
 def sharded(x, axes=jax.sharding.AxisType.Explicit):
@@ -103,12 +113,15 @@ def test_jax_arrays_on_a_cpu_take_the_tuned_kernels(dtype, caplog):
 
 def test_shards_stay_on_their_devices():
     x = sharded(X.astype("f4"), jax.sharding.AxisType.Auto)
-    with jax.transfer_guard_device_to_device("disallow_explicit"):
+    guard = jax.transfer_guard_device_to_device("disallow_explicit")
+    with guard, jax.set_mesh(x.sharding.mesh):
         fit = ct.kmeans(x, 3, rng=0)
         labels = fit.predict(x)
     assert x._npy_value is None  # JAX keeps an array there once it has gathered it.
     assert fit.labels.sharding == labels.sharding == x.sharding
     assert fit.centers.is_fully_replicated
+    traced = jax.jit(lambda centers: ct.lloyd_step(x, centers)[1])(fit.centers)
+    np.testing.assert_array_equal(traced, labels)
     assert float(((x - fit.centers[labels]) ** 2).sum()) == pytest.approx(fit.inertia)
 
 
@@ -218,6 +231,43 @@ def test_a_mapped_file_is_never_copied(tmp_path, rng, monkeypatch, dtype):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < x.nbytes / 5
+
+
+def test_lazy_results_are_distinct():
+    fits = [ct.kmeans(uneven(X), k, rng=0) for k in (3, 5)]
+    expected = [ct.kmeans(X, k, rng=0).labels for k in (3, 5)]
+    np.testing.assert_array_equal(dask.compute(*[f.labels for f in fits]), expected)
+    smooth = ct.dither(uneven(X.round()), 0)
+    assert_same(
+        *(fit_fields(ct.kmeans(x, 3, rng=0)) for x in (smooth, smooth.compute()))
+    )
+
+
+def test_chains_keep_their_chunks_and_cannot_be_sparse():
+    chains = X.reshape(2, 200, 3)
+    lazy = da.from_array(chains, (2, 50, 2))
+    rule = ct.quadrature(lazy, 5, weights=sparse.csr_matrix(np.ones((2, 200))), rng=0)
+    expected = ct.quadrature(chains, 5, weights=np.ones((2, 200)), rng=0)
+    assert_same(rule_fields(rule), rule_fields(expected))
+    assert read_sample(lazy, None).x.array.chunksize[0] == 50
+    with pytest.raises(ValueError, match=r"sparse, with shape \(2, 200, 3\)"):
+        ct.integrate(f, sparse.coo_array(chains), "all")
+
+
+def test_a_long_chunk_of_a_file_is_not_read_whole(monkeypatch, small_blocks):
+    monkeypatch.setattr(_reading, "_BYTES_AHEAD", 2400)
+    file = Recorded()
+    file.chunks = 400, 1
+    assert_same(*(fit_fields(ct.kmeans(x, 3, rng=0)) for x in (file, X)))
+    assert max(file.sizes) == 100
+
+
+def test_weights_in_a_file_go_to_any_device(tmp_path):
+    np.save(path := tmp_path / "w.npy", WEIGHTS)
+    with jax.enable_x64(True):
+        weights = np.load(path, mmap_mode="r")
+        fit = ct.kmeans(jax.numpy.asarray(X), 3, weights=weights, rng=0)
+    assert_same(fit_fields(fit), fit_fields(ct.kmeans(X, 3, weights=WEIGHTS, rng=0)))
 
 
 def test_dask_takes_no_other_workers():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._frames import Columns, is_xarray, unlabelled
-from ._sources import Source, is_sharded, open_source
+from ._sources import Source, is_mapped, is_sharded, open_source
 
 Array: TypeAlias = Any
 """An array of any array API library, on any device."""
@@ -135,7 +135,7 @@ def as_matrix(name: str, value: Any) -> Array:
 def as_companion(name: str, value: Any, x: Array) -> Array | Source:
     """Read an argument that goes with `x`: an array of its kind, or what has none."""
     array = as_data(name, value)
-    if has_device(value) and not isinstance(array, Source):
+    if has_device(value) and not (isinstance(array, Source) or is_mapped(array)):
         check_same_place(name, array, x)
     return array
 

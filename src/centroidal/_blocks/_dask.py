@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
 
 import dask
 import dask.array as da
@@ -94,6 +95,14 @@ def _map_chunk(
     return namespace(parts[0]).concat(parts)
 
 
+def _in_whole_rows(array: Any) -> Any:
+    """Join chunks that lie side by side, and drop empty ones."""
+    if array.numblocks[1] > 1:
+        array = array.rechunk(("auto", -1))
+    filled = [index for index, size in enumerate(array.chunks[0]) if size]
+    return array if len(filled) == array.numblocks[0] else array.blocks[filled]
+
+
 def _same(value: T) -> T:
     return value
 
@@ -109,8 +118,8 @@ class DaskBlocks:
     """It computes nothing before the first pass, so labels alone stay lazy."""
 
     def __init__(self, x: Any, plan: Plan, threads: int) -> None:
-        self._x, self._array, self._plan = x, x.array, plan
-        self._layout, self.threads = _Layout.of(x.array), threads
+        self._x, self._array, self._plan = x, _in_whole_rows(x.array), plan
+        self._layout, self.threads = _Layout.of(self._array), threads
         stops = [*self._layout.starts[1:], plan.n]
         edges = zip(self._layout.starts, stops, strict=True)
         self.slices = [rows for chunk in edges for rows in plan.cut(*chunk)]
@@ -160,7 +169,8 @@ class DaskBlocks:
             self._lanes = [(None, [index]) for index in range(len(chunks))]
             self._memos = {None: dask.delayed(Memo(), traverse=False)}
             return
-        wait(chunks)
+        with self._client.as_current():
+            wait(chunks)
         self._workers, holders = self._client.nthreads(), self._client.who_has(chunks)
         shares: dict[str | None, list[int]] = {}
         for index, chunk in enumerate(chunks):
@@ -236,5 +246,5 @@ class DaskBlocks:
             chunks=(self._array.chunks[0], *shape),
             drop_axis=[] if shape else 1,
             meta=np.empty_like(self._x.like, dtype, shape=(0,) * (1 + len(shape))),
-            name="centroidal",
+            name=f"centroidal-{uuid4().hex}",
         )

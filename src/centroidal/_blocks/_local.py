@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array, to_host
 from .._kernels import Backend, PortableKernels, backend_of
 from .._sources import Source
-from ._reading import ReadAhead
+from ._reading import ReadAhead, rows_to_read
 from ._select import kernels_like
 from ._site import Merge, Plan, Site, Task, UsersTask, run_in_turn
 from ._threads import reduce_tasks
@@ -65,7 +65,7 @@ class LocalBlocks:
         elif x.in_memory:
             return cls(x, list(piece_sites(plan, x)), threads)
         else:
-            stride = max(plan.block_rows // x.stride, 1) * x.stride
+            stride = rows_to_read(x, plan.block_rows)
             strides = plan.cut(0, plan.n, stride)
             slices = [rows for s in strides for rows in plan.cut(s.start, s.stop)]
             read = ReadAhead(x, stride, threads)

@@ -11,6 +11,13 @@ from ._threads import pool
 _BYTES_AHEAD = 2**26
 
 
+def rows_to_read(source: Source, block_rows: int) -> int:
+    """Return whole chunks of the storage, or an even share of one that is too large."""
+    rows = max(block_rows // source.stride, 1) * source.stride
+    shares = -(-rows * source.nbytes // (source.shape[0] * _BYTES_AHEAD))
+    return -(-rows // shares)
+
+
 class ReadAhead:
     """Reads `stride` rows at once, and the next strides while a pass is under way."""
 

@@ -26,6 +26,7 @@ _ALLOWANCE = 96 * 2**20
 """The bytes that copies of the data may take beyond the memory that the data fill."""
 _BYTES_IN_USE = 2**25
 """Those of the blocks being worked on, if each is read or converted on every use."""
+_CACHED_BYTES = 2**21
 _FIXED_BLOCKS = 4, 2**20
 """The threads for which blocks are cut for `Job.inexact_sums`, and their most rows."""
 
@@ -148,7 +149,14 @@ class Rows:
         if not ready:
             spare -= n * row_bytes
         keeps_rows = spare >= 0 and not streams
-        if not keeps_rows:
+        if (
+            job.passes <= 1
+            and kernels.threaded
+            and not (ready or isinstance(x, Source))
+        ):
+            # Rows that are used once are best converted within the cache.
+            keeps_rows, size = False, min(size, max(_CACHED_BYTES // row_bytes, 1024))
+        elif not keeps_rows:
             size = min(size, max(_BYTES_IN_USE // (threads * row_bytes), 1))
         plan = Plan(n, self.dtype, type(kernels), size, keeps_rows, not streams)
         return plan, max(spare, 0)
@@ -238,8 +246,15 @@ class Rows:
         )
         return indices[counts]
 
+    def _reads_at_once(self, values: Source) -> bool:
+        """Tell whether a column is small, and would cost much to read in parts."""
+        stays = values.is_graph and isinstance(self.x, Source) and self.x.is_graph
+        return not (stays or values.in_memory or values.nbytes > _ALLOWANCE)
+
     def beside(self, values: Array | Source) -> Column:
         """Make an array with n rows readable by tasks."""
+        if isinstance(values, Source) and self._reads_at_once(values):
+            values = values.whole()
         return Column(to_host(values) if self._is_view and is_array(values) else values)
 
     def collect(self, task: Task[Array], dtype: Any, *shape: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Host, to_host
+from .._arrays import Array, Host, to_host
 from .._kernels._seeds import SEED_TIE
 from ._rows import Rows
 from ._site import Prepared, RowState, Site
@@ -14,21 +14,31 @@ from ._site import Prepared, RowState, Site
 _BELOW_ONE = 1 - 2.0**-50
 
 
-def _start(seeds: Prepared | None, ceiling: float, frugal: bool, site: Site) -> Any:
-    """Return a seeding cache."""
-    kernels, xp, device = site.kernels, site.xp, site.backend.device
-    if seeds is None:
-        distances = xp.full(site.n, ceiling, dtype=xp.float64, device=device)
+def _distances(seeds: Prepared, site: Site) -> Array:
+    kernels, xp = site.kernels, site.xp
+    if len(seeds.values) > 1:
+        labels = kernels.nearest(site.block, seeds.at(site))
     else:
-        if len(seeds.values) > 1:
-            labels = kernels.nearest(site.block, seeds.at(site))
-        else:
-            labels = xp.zeros(site.n, dtype=xp.int32, device=device)
-        distances = kernels.distances(site.block, seeds.at(site), labels)
-        if ceiling < math.inf:
-            distances = xp.minimum(distances, ceiling)
+        labels = xp.zeros(site.n, dtype=xp.int32, device=site.backend.device)
+    return kernels.distances(site.block, seeds.at(site), labels)
+
+
+def _cache(distances: Array, frugal: bool, site: Site) -> Any:
     frame = site.plan.frame._replace(spare_bytes=0) if frugal else site.plan.frame
-    return kernels.start_seeding(site.block, frame, distances)
+    return site.kernels.start_seeding(site.block, frame, distances)
+
+
+def _start(seeds: Prepared | None, ceiling: float, frugal: bool, site: Site) -> Any:
+    xp = site.xp
+    if seeds is None:
+        distances = xp.full(
+            site.n, ceiling, dtype=xp.float64, device=site.backend.device
+        )
+    elif ceiling < math.inf:
+        distances = xp.minimum(_distances(seeds, site), ceiling)
+    else:
+        distances = _distances(seeds, site)
+    return _cache(distances, frugal, site)
 
 
 def place_among(totals: Host, quantiles: Host) -> tuple[Host, Host]:
@@ -96,6 +106,18 @@ class SeedDistances:
         else:
             drawn = rows.deal(draw, *place_among(np.array(self._potentials), quantiles))
         return drawn[:, 0].astype(np.int64), drawn[:, 1:].astype(rows.dtype)
+
+    def add_all(self, seeds: Host) -> None:
+        prepared, before = self._rows.prepare(seeds), self._caches
+        after, (_, frugal) = self._note(seeds), self._options
+
+        def lower(site: Site) -> float:
+            known = site.kernels.seed_distances(site.block, before.pop(site))
+            nearest = site.xp.minimum(known, _distances(prepared, site))
+            after.put(site, cache := _cache(nearest, frugal, site))
+            return site.kernels.potential(site.block, cache)
+
+        self._potentials = self._rows.map(lower)
 
     def add_best(self, candidates: Host) -> int:
         """Add the candidate that lowers the potential most; return which it is."""

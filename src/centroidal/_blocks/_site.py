@@ -20,6 +20,8 @@ T = TypeVar("T")
 Task: TypeAlias = Callable[["Site"], T]
 Merge: TypeAlias = Callable[[T, T], T]
 
+_COLUMN_ENTRIES = 2**21
+
 
 class UsersTask:
     """The base of tasks that call a user's function.
@@ -100,7 +102,7 @@ class Column:
 
     def chunks(self, site: "Site", columns: slice) -> Iterator[tuple[int, Array]]:
         """Yield the site's rows of a 2-D array a few at a time, each with its start."""
-        size = site.backend.chunk_rows(columns.stop - columns.start)
+        size = max(_COLUMN_ENTRIES // (columns.stop - columns.start), 1)
         for rows in site.plan.cut(site.rows.start, site.rows.stop, size):
             yield rows.start, self.read(site, rows, columns)
 

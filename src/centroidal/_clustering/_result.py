@@ -80,7 +80,8 @@ class KMeansResult(Result, static=["columns"], dropped=["_recipe"]):
                 f"columns. Pass a single row with shape (1, {d})."
             )
         backend = backend_of(x)
-        if backend.is_traced(x, self.centers) and not isinstance(x, Source):
+        if backend.is_traced(x, self.centers):
+            x = x.whole() if isinstance(x, Source) else x
             dtype = float_dtype(backend, x)
             return backend.traced_step(x, self.centers, None, dtype)[1]
         centers = to_host(self.centers)

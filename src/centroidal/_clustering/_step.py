@@ -50,7 +50,8 @@ def lloyd_step(
         x = backend_of(as_array("centers", centers)).adopt(x)
     centers, weights = check_centers("centers", centers, x), as_weights(weights, x)
     backend = backend_of(x)
-    if backend.is_traced(x, centers, weights) and not isinstance(x, Source):
+    if backend.is_traced(x, centers, weights):
+        x, weights = (a.whole() if isinstance(a, Source) else a for a in (x, weights))
         return backend.traced_step(x, centers, weights, float_dtype(backend, x))
     before = read_centers("centers", centers, x)
     rows = Rows(x, weights, job=Job(len(before), 2))

@@ -1,7 +1,7 @@
 """JAX's control flow for the portable primitives: fixed shapes, under ``jit``."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
@@ -54,6 +54,8 @@ class JaxBackend(Backend):
         # These hold for this thread and block alone; the user's settings stay.
         with (
             jax.enable_x64(True),
+            # The user's mesh would claim the work on each single shard.
+            nullcontext() if self.device is None else jax.set_mesh(None),
             jax.default_matmul_precision("highest"),
             jax.numpy_dtype_promotion("standard"),
             jax.numpy_rank_promotion("allow"),

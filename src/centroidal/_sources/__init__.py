@@ -18,6 +18,18 @@ def is_sharded(value: Any) -> bool:
     return len(getattr(device, "device_set", ())) > 1
 
 
+def _sparse(name: str, value: Any) -> Source:
+    from scipy.sparse import csr_array
+
+    if value.ndim > 2:
+        raise ValueError(
+            f"`{name}` is sparse, with shape {value.shape}. Pass a dense array, or "
+            "reshape it to rows and columns."
+        )
+    rows = csr_array(value if value.ndim == 2 else value.reshape(-1, 1))
+    return Source(value.shape, value.dtype, (Piece(0, rows),))
+
+
 def open_source(name: str, value: Any) -> Source | None:
     """Return `value` as a `Source`, or None if it is a plain array or no array."""
     if isinstance(value, Source):
@@ -31,8 +43,7 @@ def open_source(name: str, value: Any) -> Source | None:
 
         return ShardedSource.checked(name, value)
     if hasattr(value, "tocsr") and hasattr(value, "todok"):  # Sparse, from SciPy.
-        rows = value if value.ndim == 2 else value.reshape(value.shape[0], -1)
-        return Source(value.shape, value.dtype, (Piece(0, rows.tocsr()),))
+        return _sparse(name, value)
     if hasattr(value, "chunks") and hasattr(value, "attrs"):  # Zarr and h5py.
         return Source.of(value)
     return None

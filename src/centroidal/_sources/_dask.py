@@ -12,7 +12,7 @@ from ._source import Piece, Source
 
 @dataclass(frozen=True, eq=False)
 class DaskSource(Source):
-    """Its one piece is the array, in chunks of whole rows, none of them empty."""
+    """Its one piece is the array, with chunks of known size."""
 
     is_graph = True
 
@@ -20,10 +20,6 @@ class DaskSource(Source):
     def of(cls, array: Any) -> Self:
         if math.isnan(array.size):
             array = array.copy().compute_chunk_sizes()
-        if array.size and math.prod(array.numblocks[1:]) > 1:
-            array = array.rechunk(("auto", *[-1] * (array.ndim - 1)))
-        if array.size and array.ndim and 0 in array.chunks[0]:
-            array = array.blocks[[i for i, size in enumerate(array.chunks[0]) if size]]
         return cls(array.shape, array.dtype, (Piece(0, array),))
 
     @classmethod
@@ -50,4 +46,4 @@ class DaskSource(Source):
         return self.of(self.array[:, None])
 
     def end_to_end(self) -> Self:
-        return self.of(self.array.reshape(-1, *self.shape[2:]))
+        return self.of(da.concatenate(list(self.array)))

@@ -17,6 +17,7 @@ class ShardedSource(Source):
 
     sharding: Any = None
     """That of a result with one entry for each row."""
+    given: Any = None
 
     in_memory = True
 
@@ -33,7 +34,13 @@ class ShardedSource(Source):
         pieces = [Piece(shard.index[0].start or 0, shard.data) for shard in firsts]
         pieces.sort(key=lambda piece: piece.start)
         rows = sharding.update(spec=sharding.spec[:1])
-        return cls(array.shape, array.dtype, tuple(pieces), sharding=rows)
+        return cls(array.shape, array.dtype, tuple(pieces), sharding=rows, given=array)
+
+    def whole(self) -> Any:
+        return self.given.reshape(self.shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return jnp.asarray, (np.asarray(self.whole()),)
 
     @cached_property
     def like(self) -> Any:

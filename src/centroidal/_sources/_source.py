@@ -116,6 +116,10 @@ class Source:
         parts = [piece.read(rows, columns) for piece in self.pieces_of(rows)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def whole(self) -> Any:
+        """Return one array that holds every row."""
+        return self.read(slice(0, self.shape[0])).reshape(self.shape)
+
     def join(self, parts: list[Any]) -> Any:
         """Make one array for the caller from a result for each block."""
         return np.concatenate(parts)
