@@ -26,6 +26,7 @@ from jobs import (
 from scipy import sparse
 
 import centroidal as ct
+from centroidal import plot
 from centroidal._blocks import _dask, _reading, _rows
 from centroidal._quadrature._sample import read_sample
 
@@ -109,6 +110,25 @@ def test_jax_arrays_on_a_cpu_take_the_tuned_kernels(dtype, caplog):
     assert (fit.labels.dtype, fit.centers.dtype) == (np.int32, np.float32)
     np.testing.assert_array_equal(fit.labels, expected.labels)
     np.testing.assert_array_equal(fit.centers, expected.centers)
+
+
+@from_sources(*ON_HOST, "sharded")
+def test_plots_draw_the_rows_of_the_array(put):
+    def dots(put):
+        x = put(X)
+        fit = ct.kmeans(x, 3, init=[0, 1, 2], max_iter=0)
+        rows = plot.clusters(x, fit, columns=(2, 0), max_rows=60).collections[0]
+        return np.hstack([rows.get_offsets().data, rows.get_facecolors()])
+
+    np.testing.assert_array_equal(dots(put), dots(np.asarray))
+
+
+@from_sources(*FILES, "dask", "sharded")
+@pytest.mark.parametrize("step", [8, 134])
+def test_plots_of_chains(put, step):
+    rule = ct.quadrature(X, 3, method="centroid", rng=0)
+    ax = plot.nodes(put(X.reshape(4, 100, 3)), rule, max_rows=-(-len(X) // step))
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), X[::step, :2])
 
 
 def test_shards_stay_on_their_devices():
@@ -316,3 +336,9 @@ def test_oversampled_seeds_when_each_round_draws_one_row():
     x = 1e6 ** np.arange(12.0)
     fit = ct.kmeans(x, 12, init="k-means||", rng=0)
     np.testing.assert_array_equal(np.sort(fit.centers[:, 0]), x)
+
+
+def test_a_container_of_arrays_is_refused():
+    cells = type("AnnData", (), {"obsm": {}, "__len__": lambda _: 2})()
+    with pytest.raises(TypeError, match=r"AnnData\. Pass its values"):
+        ct.kmeans(cells, 2)

@@ -89,10 +89,12 @@ def _unwrap(name: str, value: Any) -> Array:
         value = value.compute()
     if hasattr(value, "toarray"):
         value = value.toarray()
-    if hasattr(value, "nnz"):
+    # NumPy would take a container, such as AnnData, apart item by item.
+    is_container = hasattr(value, "obsm")
+    if is_container or hasattr(value, "nnz"):
         raise TypeError(
             f"`{name}` is a {type(value).__module__}.{type(value).__name__}. "
-            "Pass a dense array, or one of SciPy's sparse ones."
+            "Pass its values as a dense array, or as one of SciPy's sparse ones."
         )
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         index = np.argwhere(np.ma.getmaskarray(value))[0]

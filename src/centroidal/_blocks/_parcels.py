@@ -51,16 +51,20 @@ class Packer:
         return pickle.dumps((set(serials.values()), file.getvalue())), list(columns)
 
 
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, contents: bytes, memo: Memo, columns: Sequence[Source]) -> None:
+        super().__init__(io.BytesIO(contents))
+        self._held, self._columns = memo.held, columns
+
+    def persistent_load(self, reference: tuple[str, int]) -> Any:
+        kind, number = reference
+        if kind == "column":
+            return Column(self._columns[number])
+        return self._held.setdefault(number, Held())
+
+
 def unpack(parcel: bytes, memo: Memo, columns: Sequence[Source]) -> Any:
     alive, contents = pickle.loads(parcel)
     for serial in set(memo.held) - alive:
         memo.held.pop(serial, None)
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, reference: tuple[str, int]) -> Any:
-            kind, number = reference
-            if kind == "column":
-                return Column(columns[number])
-            return memo.held.setdefault(number, Held())
-
-    return Unpickler(io.BytesIO(contents)).load()
+    return _Unpacker(contents, memo, columns).load()

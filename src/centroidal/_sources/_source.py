@@ -43,8 +43,9 @@ class Piece(NamedTuple):
         return self.start + int(self.array.shape[len(self.chain)])
 
     def read(self, rows: slice, columns: slice) -> Any:
-        first = max(rows.start, self.start) - self.start
-        index = *self.chain, slice(first, min(rows.stop, self.stop) - self.start)
+        skipped, step = self.start - rows.start, rows.step or 1
+        first = -skipped % step if skipped > 0 else -skipped
+        index = *self.chain, slice(first, min(rows.stop, self.stop) - self.start, step)
         if self.array.ndim == len(index):
             return _dense(self.array[index])[:, None]
         return _dense(self.array[*index, columns])
@@ -119,6 +120,10 @@ class Source:
     def whole(self) -> Any:
         """Return one array that holds every row."""
         return self.read(slice(0, self.shape[0])).reshape(self.shape)
+
+    def __getitem__(self, index: tuple[slice, slice]) -> Any:
+        rows, columns = index
+        return self.read(slice(*rows.indices(self.shape[0])), columns)
 
     def join(self, parts: list[Any]) -> Any:
         """Make one array for the caller from a result for each block."""
