@@ -233,6 +233,20 @@ def test_tally(backend, rng, k):
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize(("d", "count"), [(3, 1), (37, 2), (16, 5)])
+def test_projections(backend, rng, d, count):
+    x, held = backend.pair(rng.normal(1e4, 1, (33, d)), "float32")
+    rows, labels = load(backend, x, 1), rng.integers(3, size=33, dtype=np.int32)
+    origins, basis = rng.normal(1e4, 1, (3, d)), rng.normal(size=(d, count))
+    own = on_device(rows, labels)[0]
+    for given, index in ((origins, own), labels), ((origins[:1], None), 0):
+        (found,) = rows.map(
+            lambda s, g=given: to_host(s.kernels.project(s.x, *g, basis))
+        )
+        expected = ((held - origins[index])[:, :, None] * basis).sum(axis=1)
+        np.testing.assert_allclose(found, expected, atol=1e-13)
+
+
 @pytest.mark.parametrize("d", [2, 40])
 def test_margins_are_close_lower_bounds(backend, rng, d):
     x, held = backend.pair(rng.normal(size=(65, d)))

@@ -138,12 +138,16 @@ class MovingRows:
         parts: Parts,
         shape: tuple[int, int, int],
         make: Callable[[Part], Array],
-        paces: Host | None = None,
     ) -> None:
         self.rows, self.shape, self.n, self.d = rows, shape, rows.n, rows.d
         self.tracker = Tracker(rows, parts, shape, make)
-        self.paces = self.tracker.paces = self._measure() if paces is None else paces
+
+    @property
+    def paces(self) -> Host:
         """For each course, no row or centre moves by more than this times z."""
+        if self.tracker.paces is None:
+            self.tracker.paces = self._measure()
+        return self.tracker.paces
 
     def _measure(self) -> Host:
         tracker = self.tracker
@@ -163,9 +167,9 @@ class MovingRows:
 
     def select(self, course: int, rows: Rows, parts: Parts) -> "MovingRows":
         """Return one course, over `rows` that are as far apart as these."""
+        tracker, paces, which = self.tracker, self.paces, slice(course, course + 1)
         if self.shape[0] == 1 and rows is self.rows:
             return self
-        tracker, which = self.tracker, slice(course, course + 1)
         if rows is self.rows:
 
             def make(part: Part) -> Array:
@@ -177,7 +181,9 @@ class MovingRows:
             def make(part: Part) -> Array:
                 return part.read(column)
 
-        return MovingRows(rows, parts, (1, *self.shape[1:]), make, self.paces[which])
+        single = MovingRows(rows, parts, (1, *self.shape[1:]), make)
+        single.tracker.paces = paces[which]
+        return single
 
     @cached_property
     def _every_track(self) -> Host:

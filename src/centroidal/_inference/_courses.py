@@ -42,9 +42,11 @@ class Courses(NamedTuple):
         (count, _, r), origin, basis, speeds, _ = self
 
         def make(part: Part) -> Array:
-            xp, put = part.xp, part.backend.put
-            places = part.wide_x() - put(origin)
-            places = places if basis is None else places @ put(basis)
+            xp = part.xp
+            if basis is None:
+                places = part.wide_x() - part.backend.put(origin)
+            else:
+                places = part.kernels.project(part.x, origin[None], None, basis)
             places = xp.reshape(places, (-1, count, r))
             return xp.stack(xp.broadcast_arrays(places, *speeds(part)), axis=2)
 

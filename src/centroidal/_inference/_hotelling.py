@@ -64,8 +64,9 @@ def hotelling(subject: Subject, a: int, b: int) -> tuple[Courses, Angle]:
     factors = spectrum.whitener @ whitened / tangent**2 * (length / deviation)
 
     def within(part: Part) -> Array:
-        residuals = clusters.residuals(part, members)
-        return (residuals @ part.backend.put(factors))[:, None, None]
+        inputs = part.x, clusters.means, clusters.labels(part), factors[:, None]
+        inside = clusters.by_label(members[:, None], part)
+        return (part.kernels.project(*inputs) * inside)[:, :, None]
 
     between = (contrast * length / deviation**2 / tangent)[:, None, None]
     origin, basis = clusters.joint_mean(a, b), (difference / length)[:, None]

@@ -5,13 +5,14 @@ centre is a mean of rows, so its track is the same mean of theirs.
 """
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
-from .._blocks import Assigned, Assignment, Rows, RowState, Site, Task
+from .._blocks import Assigned, Assignment, Rows, RowState, Site
 from .._blocks._moving import MovingRows, Part, near_rows
 from .._clustering import Seeding, first_centers, refill
 from .._kernels import Block, Motion
@@ -67,7 +68,7 @@ class Observer:
         allowed: list[Host],
     ) -> None:
         self.rows, self.allowed = moving, allowed
-        self.ties = np.zeros(len(allowed), np.int64)
+        self.ties, self._is_narrow = np.zeros(len(allowed), np.int64), False
         self._subject, self._courses, self._data = subject, courses, subject.rows
         self._assignment, self._at_rows = Assignment(self._data), False
 
@@ -110,16 +111,20 @@ class Observer:
         totals = self.rows.totals(lambda p: p.pick(labels.get(p.site)), len(means))
         return np.hstack([means, totals[:, :-1] / totals[:, -1:]])
 
-    def _apply(self, task: Task[_Found]) -> None:
-        self.allowed, ties = self._data.reduce(task, _both)
-        self.ties = np.maximum(self.ties, ties)
+    def _apply(self, narrow: Callable[[list[Host], Site], _Found]) -> None:
+        data = self._data
+        if not self._is_narrow and len(data.slices) > 1:
+            # One block's limits let all others skip most of their rows.
+            ((self.allowed, _),) = data.map(partial(narrow, self.allowed), [0])
+        self.allowed, ties = data.reduce(partial(narrow, self.allowed), _both)
+        self.ties, self._is_narrow = np.maximum(self.ties, ties), True
 
     def _narrow(self, step: Assigned, centers: Host) -> None:
-        tracker, paces, start = self.rows.tracker, self.rows.paces, self.allowed
+        tracker, paces = self.rows.tracker, self.rows.paces
         resolution = _resolution(self._data, centers[:, : self._data.d], self._at_rows)
 
-        def narrow(site: Site) -> _Found:
-            allowed, ties = start, np.zeros(len(start), np.int64)
+        def narrow(allowed: list[Host], site: Site) -> _Found:
+            ties = np.zeros(len(allowed), np.int64)
             margins = step.margins(site) if site.plan.n > _FEW_ROWS else None
             for part in tracker.parts.of(site):
                 if margins is not None:
@@ -195,10 +200,10 @@ class SlideObserver(Observer):
         assert self._courses.basis is not None
         resolution = _resolution(self._data, centers[:, : self._data.d], self._at_rows)
         motion = Motion(self._courses.basis[:, 0], centers[:, -1].copy(), resolution)
-        table, all_groups, (start,) = self._slide.speeds, self._groups, self.allowed
-        reach = _reach([start], np.ones(1), resolution)
+        table, all_groups = self._slide.speeds, self._groups
 
-        def narrow(site: Site) -> _Found:
+        def narrow(sets: list[Host], site: Site) -> _Found:
+            reach, (start,) = _reach(sets, np.ones(1), resolution), sets
             backend, kernels = site.backend, site.kernels
             arrays = [site.x, step.labels.get(site), all_groups.get(site)]
             if kernels.keeps_margins and site.plan.n > _FEW_ROWS:

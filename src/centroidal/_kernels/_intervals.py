@@ -120,6 +120,14 @@ class IntervalPrimitives(TrackPrimitives):
             table = add(*chunk, table)
         return to_host(table).astype(np.int64)
 
+    def project(
+        self, x: Array, origins: Host, labels: Array | None, basis: Host
+    ) -> Array:
+        """Return ``(x - origins[labels]) @ basis`` in float64; None labels all as 0."""
+        xp, put = self.backend.xp, self.backend.put
+        own = put(origins) if labels is None else xp.take(put(origins), labels, axis=0)
+        return (xp.astype(x, xp.float64, copy=False) - own) @ put(basis)
+
     def margins(self, block: Block, labels: Array, centers: Any, cache: Any) -> Array:
         """Bound from below how much farther each row's second centre is than its own.
 

@@ -6,13 +6,17 @@ import numpy as np
 
 from ..._arrays import Array, Host
 from .._types import Block, Motion, Narrowed
+from . import _simd as simd
 from ._bounds import unsort
 from ._centers import CpuCenters
 from ._compile import inline, kernel
 from ._labeller import Labeller
-from ._simd import unsigned
+from ._simd import LANES, unsigned
 from ._tiles import direct_distances
 from ._tracks import CpuTracks, frozen
+
+_MOST_AXES = 4
+"""For more, a matrix product is faster."""
 
 
 @inline
@@ -76,6 +80,24 @@ def _tally(labels: Host, groups: Host, out: Host) -> None:
         out[unsigned(labels[row]), unsigned(groups[row])] += 1
 
 
+@kernel
+def _project(x: Host, origins: Host, labels: Host, axes: Host, out: Host) -> None:
+    """`labels` is empty if all are 0."""
+    d = x.shape[1]
+    for row in range(len(x)):
+        own = labels[row] * d if labels.size else 0
+        for axis in range(len(axes)):
+            total = simd.full(0.0, LANES)
+            for column in range(0, d, LANES):
+                values = simd.load_first(x, row * d + column, d - column, LANES)
+                origin = simd.load_first(origins, own + column, d - column, LANES)
+                along = simd.load_first(axes, axis * d + column, d - column, LANES)
+                total = simd.multiply_add(
+                    simd.to_float64(values) - origin, along, total
+                )
+            out[row, axis] = simd.add_lanes(total)
+
+
 class CpuIntervals(CpuTracks):
     """The part of `CpuKernels` that selective tests use."""
 
@@ -84,6 +106,16 @@ class CpuIntervals(CpuTracks):
     def tally(self, labels: Array, groups: Array, k: int, n_groups: int) -> Host:
         out = np.zeros((k, n_groups), np.int64)
         _tally(labels, groups, out)
+        return out
+
+    def project(
+        self, x: Array, origins: Host, labels: Array | None, basis: Host
+    ) -> Array:
+        if basis.shape[1] > _MOST_AXES:
+            return super().project(x, origins, labels, basis)
+        out = np.empty((len(x), basis.shape[1]))
+        labels = np.empty(0, np.int32) if labels is None else labels
+        _project(frozen(x), frozen(origins), labels, frozen(basis.T), out)
         return out
 
     def margins(
