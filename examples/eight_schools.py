@@ -51,6 +51,6 @@ for library, x in ("NumPy", chains), ("JAX", jnp.asarray(chains)):
     print(f"\n{library}: {few.n_evaluations} evaluations beside {every.n_evaluations}")
     print(pd.DataFrame(columns, posterior["school"]).to_string(float_format="%.4f"))
 
-ax = plot.nodes(x, rule)
+ax = plot.nodes(x, rule)  # JAX's, from the last turn of the loop.
 ax.set(xlabel="mean effect, mu", ylabel="spread between schools, tau")
 ax.figure.savefig("eight_schools.png")

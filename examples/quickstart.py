@@ -28,5 +28,5 @@ table = ct.compare_features(x, fit, 0, 1, values=birds.data)  # In mm and g.
 print(f"Penguins, in clusters of {fit.sizes[0]} and {fit.sizes[1]}")
 print(f"  {'':20}{'difference':>10}{'naive p':>10}{'selective p':>13}")
 print(f"  {'all columns':30}{test.naive_pvalue:10.2g}{test.pvalue:13.2g}")
-for name, row, p in zip(birds.columns, table, table.adjusted_pvalue, strict=True):
-    print(f"  {name:20}{row.statistic:10.1f}{row.naive_pvalue:10.2g}{p:13.2g}")
+for name, row in zip(birds.columns, table, strict=True):
+    print(f"  {name:20}{row.statistic:10.1f}{row.naive_pvalue:10.2g}{row.pvalue:13.2g}")

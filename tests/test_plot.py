@@ -235,13 +235,13 @@ def with_swapped_columns():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: plot.clusters(GROUPS, FIT.labels), "`fit` is of type ndarray"),
+        (lambda: plot.clusters(GROUPS, FIT.labels), "`fit` is a ndarray"),
         (lambda: plot.clusters(GROUPS[:, :2], FIT), "`centers=False`"),
         (lambda: plot.clusters(GROUPS[1:], FIT, centers=False), r"expected \(60, 3\)"),
         (lambda: plot.clusters(GROUPS, FIT, columns=(0, 3)), "`columns` is 3"),
         (lambda: plot.clusters(GROUPS, FIT, columns="a"), "`columns` names 'a'"),
         (lambda: plot.clusters(GROUPS, FIT, columns=(0, 1, 2)), "one or two"),
-        (lambda: plot.clusters(REPEATED, FIT, columns="a"), "2 columns have that name"),
+        (lambda: plot.clusters(REPEATED, FIT, columns="a"), "more than one column"),
         (lambda: plot.clusters(GROUPS, FIT, max_rows=0), "`max_rows` is 0"),
         (lambda: plot.clusters(*with_swapped_columns()), "same order"),
         (lambda: plot.nodes(GROUPS, FIT), "result of `quadrature`"),

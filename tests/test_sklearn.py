@@ -115,7 +115,7 @@ def test_weights_reach_it_by_position_and_through_a_pipeline(rng, x):
 
 
 def test_transform_in_chunks(monkeypatch, x):
-    monkeypatch.setattr("centroidal.sklearn._CHUNK_ENTRIES", 400)
+    monkeypatch.setattr("centroidal._kernels.Backend.chunk_rows", lambda *_: 40)
     model = KMeans(3, random_state=0).fit(x)
     expected = np.sqrt(distances(x, model.cluster_centers_))
     np.testing.assert_allclose(model.transform(x), expected)

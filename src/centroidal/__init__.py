@@ -21,6 +21,8 @@ from ._quadrature import (
 )
 from ._stream import stream
 
+__version__ = "0.1.0.dev0"
+
 __all__ = [
     "ComparisonResult",
     "ComparisonTable",

@@ -1,6 +1,6 @@
 """The boundary between what callers pass and the arrays that the engine works on.
 
-Nothing here reads values from a device, so all of it also runs under ``jax.jit``.
+The checks read no values from a device, so they also run under ``jax.jit``.
 """
 
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ from ._sources import Source, is_mapped, is_sharded, open_source
 Array: TypeAlias = Any
 """An array of any array API library, on any device."""
 Host: TypeAlias = NDArray[Any]
-"""A NumPy array; always a small summary or an argument."""
+"""A NumPy array."""
 Namespace: TypeAlias = Any
 
 
@@ -96,6 +96,8 @@ def _unwrap(name: str, value: Any) -> Array:
             f"`{name}` is a {type(value).__module__}.{type(value).__name__}. "
             "Pass its values as a dense array, or as one of SciPy's sparse ones."
         )
+    if isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
+        value = np.ma.stack(value)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         index = np.argwhere(np.ma.getmaskarray(value))[0]
         raise ValueError(
@@ -114,9 +116,9 @@ def _unwrap(name: str, value: Any) -> Array:
     for index, item in np.ndenumerate(array):
         if isinstance(item, str | bytes | complex) or not hasattr(item, "__float__"):
             what = "text" if isinstance(item, str | bytes) else "no real number"
+            where = f" at {position(index)}" if index else ""
             raise TypeError(
-                f"`{name}` has {what} ({item!r}) at {position(index) or 'all'}. "
-                "Pass a number in every cell."
+                f"`{name}` has {what} ({item!r}){where}. Pass a number in every cell."
             )
     return array.astype(np.float64)
 
@@ -180,8 +182,9 @@ def _describe(x: Array) -> str:
 
 
 def position(index: Any) -> str:
-    """Name an entry of a 1-D or 2-D array in an error message."""
-    return ", ".join(f"{a} {i}" for a, i in zip(("row", "column"), index, strict=False))
+    """Name an entry of an array in an error message."""
+    axes = ("chain", "draw", "column") if len(index) > 2 else ("row", "column")
+    return ", ".join(f"{axis} {i}" for axis, i in zip(axes, index, strict=False))
 
 
 class NotFinite(ValueError):

@@ -36,9 +36,9 @@ def config(
     ----------
     kernels : {"auto", "portable", "cpu", "cuda"}, optional
         ``"auto"``, the default, runs arrays on an NVIDIA GPU on the CUDA kernels, and
-        NumPy arrays on the tuned CPU kernels once enough work has been asked for to
-        pay for loading them. ``"cpu"`` does not wait for that. ``"cuda"`` makes it an
-        error if a GPU array finds the CUDA kernels not installed. ``"portable"``
+        NumPy's or JAX's on a CPU on the tuned kernels, once enough work has been asked
+        for to pay for loading them. ``"cpu"`` does not wait for that. ``"cuda"`` makes
+        it an error if a GPU array finds the CUDA kernels not installed. ``"portable"``
         forces the array API path, which other arrays always take.
     threads : int, optional
         The most threads that the tuned kernels use. By default, one for each core

@@ -3,7 +3,7 @@
 Each function draws on `ax`, or on a new figure if there is none, and returns the axes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -13,11 +13,10 @@ from matplotlib.axes import Axes
 
 from ._arrays import Array, Host, as_matrix, to_host
 from ._checks import check_integer
-from ._clustering import KMeansResult
-from ._frames import Columns, check_columns, columns_of
+from ._clustering import as_fit
+from ._frames import Columns, check_columns, columns_of, find_column
 from ._inference import ComparisonResult, ComparisonTable
-from ._quadrature import QuadratureRule
-from ._quadrature._sample import read_sample
+from ._quadrature import QuadratureRule, read_sample
 
 __all__ = ["clusters", "features", "nodes", "null_density", "qq"]
 
@@ -48,21 +47,12 @@ def _check_shape(x: Array, n: int, d: int, maker: str, way_out: str = "") -> Non
 def _choose_columns(columns: Any, names: Columns, d: int) -> list[int]:
     if columns is None:
         return [0, 1][:d]
-    chosen = list(columns) if isinstance(columns, list | tuple) else [columns]
+    is_one = isinstance(columns, str) or not isinstance(columns, Iterable)
+    is_one = is_one or (isinstance(columns, tuple) and columns in (names or ()))
+    chosen = [columns] if is_one else list(columns)
     if len(chosen) not in (1, 2):
         raise ValueError(f"`columns` is {columns!r}. Pass one or two columns.")
-    return [_find_column(column, names or (), d) for column in chosen]
-
-
-def _find_column(column: Any, names: Sequence[Any], d: int) -> int:
-    if not isinstance(column, str):
-        return check_integer("columns", column, low=0, high=d - 1)
-    if (count := names.count(column)) != 1:
-        raise ValueError(
-            f"`columns` names {column!r}, and {count} columns have that name. Pass "
-            "column numbers, or names that a data frame has once."
-        )
-    return names.index(column)
+    return [find_column("columns", column, names or range(d)) for column in chosen]
 
 
 def _column_name(name: Any) -> str:
@@ -145,8 +135,7 @@ def clusters(
     >>> x = penguins().data[:, :2]
     >>> ax = plot.clusters(x, ct.kmeans(x, 3, rng=0))
     """
-    fit = getattr(fit, "result_", fit)  # From `centroidal.sklearn.KMeans`.
-    _check_type("fit", fit, KMeansResult, "`kmeans`")
+    fit = as_fit(fit)
     names, x = columns_of(x), as_matrix("x", x)
     (k, d), n = fit.centers.shape, fit.labels.shape[0]
     if centers:
@@ -228,6 +217,14 @@ def _pvalue_text(pvalue: float, exact: bool = True) -> str:
     return f"p {'=' if exact else '≤'} {pvalue:.2g}"
 
 
+def _statistic_name(test: ComparisonResult, name: str) -> str:
+    if name != "distance between means":
+        return name
+    if "row_cov" in test.noise or test.statistic == test._region.law.observed:
+        return "distance, in standard errors"
+    return "Mahalanobis distance" if test.noise == "cov" else name
+
+
 def null_density(
     test: ComparisonResult, *, zoom: bool = False, ax: Axes | None = None
 ) -> Axes:
@@ -275,7 +272,10 @@ def null_density(
     fill(selective * null.is_extreme, _SELECTIVE, 1, label)
     fill(-0.04 * null.in_set, "C2", 1, "conditioning set")
     ax.vlines(test.statistic, -0.04, 1.1, colors=_ACCENT, ls=":", label="observed")
-    ax.set(xlabel=null.statistic_name, ylabel="density, relative to its peak")
+    ax.set(
+        xlabel=_statistic_name(test, null.statistic_name),
+        ylabel="density, relative to its peak",
+    )
     # The room above the curves is the legend's.
     ax.set(ylim=(-0.04, 1.55), yticks=[0, 0.5, 1])
     ax.legend(loc="upper left", ncols=2, frameon=False, fontsize="small")

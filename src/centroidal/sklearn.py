@@ -9,12 +9,11 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
-from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Host, as_array, as_matrix, as_weights, check_finite
-from ._blocks import Assignment, Job, Rows
+from ._arrays import Host, as_array, as_matrix, as_weights
+from ._blocks import Assignment, Job, Rows, Site
 from ._checks import check_choice, check_integer
 from ._clustering import kmeans
 from ._config import config
@@ -24,7 +23,6 @@ from ._public import public, renamed
 __all__ = ["KMeans"]
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-_CHUNK_ENTRIES = 2**20
 _in_its_own_words = renamed(
     x="X", k="n_clusters", weights="sample_weight", rng="random_state"
 )
@@ -115,11 +113,17 @@ class KMeans(
         if not (
             type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype in _FLOATS
         ):
+            dtype = getattr(x, "dtype", None)
+            short = (
+                isinstance(dtype, np.dtype)
+                and dtype.kind == "f"
+                and dtype.itemsize <= 4
+            )
             # The engine checks the values as it reads them.
             x = check_array(
                 x,
                 accept_sparse="csr",
-                dtype=list(_FLOATS),
+                dtype=np.float32 if short else list(_FLOATS),
                 order="C",
                 ensure_all_finite=False,
                 estimator=self,
@@ -189,22 +193,20 @@ class KMeans(
         rows = Rows(as_matrix("X", x), job=Job(len(centers), 1), centers=centers)
         return np.asarray(rows.nearest(centers))
 
+    @_in_its_own_words
     @public
     def transform(self, X: Any) -> Host:
         """Return each row's distance to each centre."""
-        x, centers = self._read(X).values, self.cluster_centers_
-        # Products of rows that lie far from the origin would lose their digits.
-        origin = centers.mean(axis=0).astype(x.dtype)
-        shifted = (centers - origin).astype(x.dtype)
-        distances = np.empty((x.shape[0], len(centers)), x.dtype)
-        size = _CHUNK_ENTRIES // sum(centers.shape) + 1
-        for start in range(0, x.shape[0], size):
-            rows = slice(start, start + size)
-            chunk = as_array("X", x[rows])
-            check_finite("X", chunk, start)
-            near = np.subtract(chunk, origin, order="C")
-            distances[rows] = euclidean_distances(near, shifted)
-        return distances
+        x, centers = self._read(X).values, np.asarray(self.cluster_centers_, float)
+        rows = Rows(as_matrix("X", x), job=Job(len(centers), 1))
+
+        def distances(site: Site) -> Host:
+            found = np.empty((site.n, len(centers)), rows.dtype)
+            for some in site.plan.cut(0, site.n, site.backend.chunk_rows(len(centers))):
+                found[some] = np.sqrt(site.kernels.squares(site.x[some], centers))
+            return found
+
+        return np.asarray(rows.collect(distances, rows.dtype, len(centers)))
 
     @_in_its_own_words
     @public

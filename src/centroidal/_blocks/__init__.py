@@ -4,7 +4,7 @@ from ._assignment import Assigned, Assignment
 from ._rows import Rows, float_dtype
 from ._seeds import SeedDistances
 from ._select import Job
-from ._site import Column, RowState, Site, Task, UsersTask
+from ._site import Column, RowState, Site, UsersTask
 from ._survey import check_magnitude
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "Rows",
     "SeedDistances",
     "Site",
-    "Task",
     "UsersTask",
     "check_magnitude",
     "float_dtype",

@@ -72,11 +72,9 @@ class Assignment:
     def step(self, centers: Host) -> float:
         """Assign every row; return the share of the weight that changed label."""
         rows, before = self.rows, self._clusters
-        old, new = (
-            None if before is None else self.last.caches,
-            Assigned.to(rows.prepare(centers)),
-        )
-        self.last, stays = new, rows.blocks.on_one_device
+        old = None if before is None else self.last.caches
+        self.last = new = Assigned.to(rows.prepare(centers))
+        stays = rows.blocks.on_one_device
 
         def step(site: Site) -> Any:
             kernels, cache = site.kernels, None if old is None else old.pop(site)

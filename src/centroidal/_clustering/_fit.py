@@ -193,6 +193,8 @@ def kmeans(
         raise TypeError(f"`callback` is {callback!r}. Pass a function of a fit.")
     rows = load_rows(x, weights, k, start, max_iter, n_init)
 
+    data = signature(rows)
+
     def recipe(
         seedings: list[Seeding], updates: int, n_steps: int, refilled: bool
     ) -> Recipe:
@@ -201,7 +203,7 @@ def kmeans(
         return start.earlier.continued(own) if start.earlier else own
 
     seedings: list[Seeding] = []
-    best, n_steps, refilled, data = None, 0, False, signature(rows)
+    best, n_steps, refilled = None, 0, False
     for _ in counted("starts", range(n_init), n_init):
         for run in runs_of(rows, k, start, max_iter, tol, rng):
             if callback is not None and (done := run.last.n_iter) > 0:

@@ -1,6 +1,7 @@
 """What `kmeans` returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from .._arrays import Array, as_matrix, check_same_place, has_device, to_host
 from .._blocks import Job, Rows, float_dtype
@@ -86,3 +87,14 @@ class KMeansResult(Result, static=["columns"], dropped=["_recipe"]):
             return backend.traced_step(x, self.centers, None, dtype)[1]
         centers = to_host(self.centers)
         return Rows(x, job=Job(k, 1), centers=centers).nearest(centers)
+
+
+def as_fit(fit: Any) -> KMeansResult:
+    """Return a fit, or that of a `centroidal.sklearn.KMeans`."""
+    found = getattr(fit, "result_", fit)
+    if not isinstance(found, KMeansResult):
+        raise TypeError(
+            f"`fit` is a {type(fit).__name__} that holds no fit. Pass a result of "
+            "`kmeans`, or a `centroidal.sklearn.KMeans` that has been fitted."
+        )
+    return found

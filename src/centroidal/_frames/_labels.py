@@ -4,11 +4,12 @@ Values are matched by position. Labels only ever refuse; they never reorder.
 """
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._checks import check_integer
 from ._kinds import Columns, Named, as_narwhals, is_a, is_pandas, is_xarray
 
 
@@ -21,8 +22,15 @@ def _axes(value: Any) -> list[Any]:
     return [value.indexes.get(dim) for dim in value.dims] if is_xarray(value) else []
 
 
+def dimensions_of(value: Any) -> tuple[Any, ...]:
+    """Return xarray's names for the axes, and "" for a data set's variables."""
+    if is_a(value, "xarray", "Dataset"):
+        return *dimensions_of(next(iter(value.values()), None)), ""
+    return tuple(value.dims) if is_xarray(value) else ()
+
+
 def _plain(names: Iterable[Any]) -> tuple[Any, ...]:
-    """Keep other libraries' types, such as time stamps, out of results."""
+    """Keep other libraries' types, such as time stamps, and NaN out of results."""
     names = tuple(names)
     return (
         names if {*map(type, names)} <= {str, int} else tuple(map(_plain_name, names))
@@ -33,7 +41,11 @@ def _plain_name(name: Any) -> Any:
     if isinstance(name, tuple):
         return _plain(name)
     name = name.item() if isinstance(name, np.number) else name
-    return name if isinstance(name, int | float) else str(name)
+    return (
+        name
+        if isinstance(name, int | float) and not np.isnan(float(name))
+        else str(name)
+    )
 
 
 def columns_of(value: Any) -> Columns:
@@ -70,7 +82,8 @@ def check_columns(name: str, found: Columns, owner: str, expected: Columns) -> N
             f"{expected[place]!r}. Put the columns in the same order."
         )
     # A frame that was given no names has numbers instead.
-    if any(names == tuple(range(len(names))) for names in (found, expected)):
+    numbered = any(names == tuple(range(len(names))) for names in (found, expected))
+    if numbered and not all(isinstance(name, int) for name in (*found, *expected)):
         return
     extra = [column for column in found if column not in theirs]
     faults = [f"lacks {reprlib.repr(missing)}"] * bool(missing)
@@ -96,6 +109,13 @@ def check_by_row(name: str, value: Any, x: Any) -> None:
     """Check the labels of an argument whose first axes run over the rows of `x`."""
     if value is None:
         return
+    if is_a(value, "xarray", "DataArray") and is_xarray(x):
+        order = tuple(dim for dim in dimensions_of(x) if dim in value.dims)
+        if len(order) == value.ndim and order != value.dims:
+            raise ValueError(
+                f"`{name}` has the dimensions {value.dims}, but `x` has them as "
+                f"{order}. Put them in that order with `transpose`."
+            )
     axes = _axes(x)
     for ours, theirs in zip(_axes(value), axes[:-1] or axes, strict=False):
         if ours is None or theirs is None or len(ours) != len(theirs):
@@ -114,3 +134,38 @@ def _first_change(ours: Any, theirs: Any) -> str:
     pairs = zip(ours.tolist(), theirs.tolist(), strict=True)
     changes = (f"{a!r} where `x` has {b!r}" for a, b in pairs if repr(a) != repr(b))
     return next(changes, f"{ours.dtype} labels where `x` has {theirs.dtype}")
+
+
+def check_by_point(name: str, value: Any, indices: list[int]) -> None:
+    """Refuse values that are labelled with some row numbers, in another order."""
+    index = (_axes(value) or [None])[0]
+    labels = indices if index is None else index.tolist()
+    if labels != indices and len(labels) == len(indices) and {*labels} == {*indices}:
+        raise ValueError(
+            f"The index of `{name}` has the plan's `indices` in another order. Pass "
+            f"`{name}.loc[plan.indices]`, or a plain array in the order of `points`."
+        )
+
+
+def find_column(name: str, wanted: Any, names: Sequence[Any]) -> int:
+    """Return the place of a column that is given by its name or its number."""
+    wanted = wanted.item() if isinstance(wanted, np.generic) else wanted
+    is_number = isinstance(wanted, int) and not isinstance(wanted, bool)
+    places = {wanted} if is_number and 0 <= wanted < len(names) else set()
+    if not isinstance(names, range) and not isinstance(wanted, bool):
+        places |= {place for place, each in enumerate(names) if each == wanted}
+    if len(places) > 1:
+        raise ValueError(
+            f"`{name}` has {wanted!r}, which could mean more than one column. "
+            "Give the columns different names, which are not numbers."
+        )
+    if not places and isinstance(wanted, str | tuple):
+        raise ValueError(
+            f"`{name}` names {wanted!r}, which is no column. Pass column numbers, or "
+            "names of the columns of a data frame."
+        )
+    return (
+        places.pop()
+        if places
+        else check_integer(name, wanted, low=0, high=len(names) - 1)
+    )

@@ -165,3 +165,18 @@ def labelled_like(x: Any, values: Any) -> Any:
     if values.ndim == 1:
         return nw.new_series(wrapped.name, values, backend=library).to_native()
     return nw.from_numpy(values, wrapped.columns, backend=library).to_native()
+
+
+def largest_integer(value: Any) -> int:
+    """Return the largest size in a frame's integer columns, before floats round it."""
+    if is_a(value, "xarray", "Dataset"):
+        columns = [column for column in value.values() if column.dtype.kind in "iu"]
+    else:
+        if is_a(value, "pandas", "DataFrame"):
+            columns = [as_narwhals(column) for _, column in value.items()]
+        else:
+            columns = list(getattr(as_narwhals(value), "iter_columns", tuple)())
+        columns = [column for column in columns if column.dtype.is_integer()]
+    return max(
+        (abs(int(end)) for c in columns for end in (c.min(), c.max())), default=0
+    )

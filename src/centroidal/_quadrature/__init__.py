@@ -4,6 +4,7 @@ from ._integrate import integrate
 from ._plan import IntegrationPlan, integration_plan
 from ._result import IntegrationResult
 from ._rule import QuadratureRule, quadrature
+from ._sample import read_sample
 
 __all__ = [
     "IntegrationPlan",
@@ -12,4 +13,5 @@ __all__ = [
     "integrate",
     "integration_plan",
     "quadrature",
+    "read_sample",
 ]

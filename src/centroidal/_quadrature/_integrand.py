@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import Array, detached, is_array, namespace, to_host
 from .._checks import check_flag, check_integer
+from .._frames import unlabelled
 from .._kernels import Backend, backend_of
 from .._progress import advance
 
@@ -29,11 +30,13 @@ def as_values(backend: Backend, result: Any) -> Array:
         result = np.ma.filled(result * 1.0, np.nan)
     if not is_array(result) or isinstance(result, np.ndarray | np.generic):
         try:
-            result = np.asarray(result)
+            given, result = result, np.asarray(result)
         except ValueError as error:
             raise ValueError(
                 "`f` returned a ragged list. It must return one shape for every row."
             ) from error
+        if result.dtype == object:  # Such as a frame's nullable columns.
+            result = np.asarray(unlabelled("values", given))
         if result.dtype.kind not in "biufc":
             raise TypeError(f"`f` returned {result!r}. It must return numbers.")
     # A copy, since `f` may reuse its buffer.

@@ -8,7 +8,7 @@ import numpy as np
 from .._arrays import Array, Host, as_matrix, detached, is_array, to_host
 from .._blocks import Job, Rows
 from .._checks import check_flag, check_integer, check_rng
-from .._frames import Columns
+from .._frames import Columns, check_by_point
 from .._kernels import backend_of
 from .._public import public
 from .._results import Result, Summary, by_column, stored
@@ -117,6 +117,7 @@ class IntegrationPlan(Result, static=["columns", "_estimator", "_draws"]):
         -------
         IntegrationResult
         """
+        check_by_point("values", values, to_host(self.indices).tolist())
         values = detached(as_values(backend_of(self.points), values))
         m = self.points.shape[0]
         if tuple(values.shape[:1]) != (m,):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, Host
+from .._arrays import Array, Host, to_host
 from .._kernels import backend_of
-from .._results import Result, Summary
+from .._results import Result, Summary, as_text
 
 _UNSEEN_HITS = 1.5
 """An event that k draws all miss has probability below 3 / k, at 95% confidence."""
@@ -34,7 +34,12 @@ class IntegrationResult(Result):
     n_evaluations: int
 
     def _summary(self) -> Summary:
-        return Summary("", vars(self))
+        estimate, error = to_host(self.estimate), to_host(self.error)
+        shown = np.isfinite(error) & (error > 0)
+        ratio = np.max(np.abs(estimate)[shown] / error[shown], initial=1)
+        # Down to the error's second digit.
+        digits = int(np.clip(np.log10(ratio) + 3, 4, 17))
+        return Summary("", vars(self) | {"estimate": as_text(estimate, digits)})
 
 
 def error_of_equal_values(value: Host, is_boolean: bool, count: float) -> Host:

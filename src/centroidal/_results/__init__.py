@@ -1,7 +1,7 @@
 """What all results share: how they print, pickle, and pass through JAX."""
 
 from ._base import Result
-from ._display import Summary, by_column
+from ._display import Summary, as_text, by_column
 from ._pickles import stored
 
-__all__ = ["Result", "Summary", "by_column", "stored"]
+__all__ = ["Result", "Summary", "as_text", "by_column", "stored"]

@@ -1,6 +1,8 @@
 """A result's summary, as text and as HTML."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Any, NamedTuple
 
@@ -18,29 +20,50 @@ Table = Sequence[tuple[Any, Any]]
 """Each column's heading, and its values."""
 
 
+@dataclass
+class _Cells:
+    """A column that is put into words only where it is shown."""
+
+    values: Any
+    digits: int
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, row: int) -> str:
+        return as_text(self.values[row].item(), self.digits)
+
+
 def by_column(matrix: Array, columns: Columns) -> Table:
     """Head the columns of a matrix with their names, or else their numbers."""
     values = to_host(matrix)
     names = columns or [f"[{i}]" for i in range(values.shape[1])]
-    return list(zip(names, values.T, strict=True))
+    # Enough digits to tell the rows apart, if they lie far from 0.
+    sizes, spans = np.abs(values).max(axis=0), np.ptp(values.astype(float), axis=0)
+    ratios = np.maximum(sizes / np.where(spans > 0, spans, np.inf), 1)
+    digits = np.minimum(np.log10(ratios) + 4, 16).astype(int).tolist()
+    cells = map(_Cells, values.T, digits)
+    return list(zip(names, cells, strict=True))
 
 
-def _format(value: Any) -> str:
+def as_text(value: Any, digits: int = 4) -> str:
     if is_array(value):
         array = to_host(value)
         if array.ndim:
-            style: Any = {"all": _format}
+            style: Any = {"all": partial(as_text, digits=digits)}
             text = np.array2string(array, threshold=8, edgeitems=2, formatter=style)
             return " ".join(text.split())
         value = array.item()
     if isinstance(value, float | complex):
-        return f"{value:.0f}" if 9999 < abs(value) < 1e9 else f"{value:.4g}"
+        return (
+            f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+        )
     # A name may hold line breaks, or a terminal's control codes.
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def _cell(value: Any) -> str:
-    text = _format(value)
+    text = as_text(value)
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + _GAP
 
 
@@ -60,7 +83,7 @@ class Summary(NamedTuple):
 
     def formatted(self) -> "Summary":
         """Turn every value into text, and leave out the middle of a large table."""
-        facts = {k: _format(v) for k, v in self.facts.items() if v is not None}
+        facts = {k: as_text(v) for k, v in self.facts.items() if v is not None}
         table = []
         for place in _ends(len(self.table), _MOST_COLUMNS):
             heading, values = self.table[place or 0]
