@@ -35,8 +35,7 @@ def standardised(x):
 
 
 def components(x, count):
-    u, s, _ = np.linalg.svd(standardised(x), full_matrices=False)
-    return (u * s)[:, :count]
+    return principal(count)(standardised(x))
 
 
 def triangle(n, d, apart):
@@ -213,6 +212,16 @@ def rotated(x):
     return x @ np.array([[0.8, 0.6], [-0.6, 0.8]])
 
 
+def principal(count):
+    """Return the leading principal components, with the columns' scales kept."""
+
+    def project(x):
+        u, s, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+        return (u * s)[:, :count]
+
+    return project
+
+
 KNOWN = {
     "k-means++": null(noise(), sigma=1),
     "k-means++, path": null(noise(), sigma=1, **PATH),
@@ -292,6 +301,13 @@ ROUNDED_DATA = {
     ),
     "300 x 2, scales 5 and 1, the first in steps of 0.1": rounded(
         300, [0.1, 0], (5, 1)
+    ),
+    "The same, rotated": rounded(300, [0.1, 0], (5, 1), then=rotated),
+    "200 x 3, one column in steps of 1, PCA": rounded(
+        200, [1, 0, 0], then=principal(3)
+    ),
+    "200 x 10, one column twice as wide in steps of 0.5, PCA to 5": rounded(
+        200, [0.5] + [0] * 9, [2] + [1] * 9, then=principal(5)
     ),
     "300 x 4, step 0.5": rounded(300, [0.5] * 4),
     "150 x 10, step 1": rounded(150, [1] * 10),

@@ -10,13 +10,14 @@ This is a heuristic, and `bench/level.py` measures the level on each side of its
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Host
 from .._blocks import Rows
 from .._blocks._moving import Part
+from ._lattice import Lanes, hidden_lanes
 from ._noise import Noise
 from ._subject import Subject
 
@@ -26,6 +27,10 @@ _MOST_CROWDING = 16.0
 _COARSE_STEP = 0.3
 _COARSE_CROWDING = 3.0
 """So are lumps above this size, on a grid whose step is that share of the spread."""
+_SMALL_SAMPLE, _LARGE_SAMPLE = 2**10, 2**15
+_SEARCHED_ROWS = 256
+_PLAIN_CROWDING = 2.0
+"""Unless the columns show larger lumps, that many rows are searched for hidden ones."""
 
 
 def sample_rows(rows: Rows, most_rows: int, most_entries: int) -> tuple[Host, Host]:
@@ -77,14 +82,14 @@ def _extra_neighbours(along: Host, scale: float) -> float:
     return 2 * most / len(along)
 
 
-def _lanes(along: Host, column: Host, step: float) -> tuple[float, float]:
-    """Return the spacing of a rounded column's lanes, and the blur that others add.
+def _lanes(along: Host, column: Host, step: float) -> Lanes:
+    """Return a rounded column's lanes, with the blur that other columns add.
 
     Both arrays are centred, and scaled so that their norms are their deviations.
     """
     slope = float(along @ column) / (float(column @ column) or math.inf)
     rest = along - slope * column
-    return abs(slope) * step, math.sqrt(float(rest @ rest))
+    return Lanes(abs(slope) * step, math.sqrt(float(rest @ rest)))
 
 
 def _sparseness(spacing: float, blur: float) -> float:
@@ -97,20 +102,59 @@ def _sparseness(spacing: float, blur: float) -> float:
     return 1 + 0.3 * ratio + 0.1 * ratio**3
 
 
+def _lane_crowding(lanes: Lanes, n: float, spread: float) -> float:
+    """Lanes draw a boundary to their sparse middle, even if they are blurred."""
+    lump = 1 + n * lanes.spacing / (6 * spread + lanes.spacing or math.inf)
+    return min(_sparseness(*lanes), lump)
+
+
+def _is_too_coarse(crowding: float, spacing: float, spread: float) -> bool:
+    coarse = spacing > _COARSE_STEP * spread and crowding > _COARSE_CROWDING
+    return coarse or crowding > _MOST_CROWDING
+
+
+def _too_coarse(cause: str) -> ValueError:
+    return ValueError(
+        f"The p-value would not be valid, because {cause}, with empty lanes that look "
+        "like gaps between clusters. If the values were rounded, pass them through "
+        "`centroidal.dither` before any transform, such as a log or PCA; then fit and "
+        "test again."
+    )
+
+
+class _Pair(NamedTuple):
+    """A sample of the rows of two clusters."""
+
+    x: Host
+    along: Host
+    """Their places across the boundary."""
+    spread: float
+    """The deviation of those within the clusters."""
+
+
 class Rounding:
     """The rounding of a subject's data, judged from a sample of the rows."""
 
     def __init__(self, subject: Subject, noise: Noise) -> None:
         self._subject, self._noise = subject, noise
-        sample, _ = sample_rows(subject.rows, 2**10, 2**20)
-        self._steps = grid_steps(sample)
+        self._samples: dict[int, tuple[Host, Host]] = {}
+        self._steps = grid_steps(self._sample(_SMALL_SAMPLE)[0])
 
-    @cached_property
-    def _sample(self) -> tuple[Host, Host]:
-        """A larger sample of the rows, and their labels."""
+    def _sample(self, count: int) -> tuple[Host, Host]:
+        """Return up to so many of the rows, and their labels."""
         rows, clusters = self._subject.rows, self._subject.clusters
-        x, index = sample_rows(rows, 2**15, 2**21)
-        return x, rows.gather(lambda site, few: clusters.labels(Part(site, few)), index)
+        if (count := min(count, rows.n)) not in self._samples:
+            x, index = sample_rows(rows, count, 2**21)
+            labels = rows.gather(lambda s, few: clusters.labels(Part(s, few)), index)
+            self._samples[count] = x, labels
+        return self._samples[count]
+
+    def _pair(self, a: int, b: int, direction: Host, count: int) -> _Pair:
+        x, labels = self._sample(count)
+        members = (labels == a) | (labels == b)
+        along = (x @ direction)[members]
+        within = along - (self._subject.clusters.means @ direction)[labels[members]]
+        return _Pair(x[members], along, math.sqrt(within @ within / max(len(along), 1)))
 
     def power(self, pairs: Sequence[tuple[int, int]]) -> float:
         """Return the power for the null density of a test of these pairs."""
@@ -131,44 +175,57 @@ class Rounding:
         subject = self._subject
         difference = subject.clusters.means[a] - subject.clusters.means[b]
         direction = difference / math.hypot(*difference)
+        crowding = self._plain_crowding(a, b, direction)
+        if crowding > _PLAIN_CROWDING or subject.rows.d == 1:
+            return crowding
+        return max(crowding, self._hidden_crowding(a, b, direction))
+
+    def _plain_crowding(self, a: int, b: int, direction: Host) -> float:
+        """Measure the lumps that the columns' steps or the given noise point to."""
+        subject = self._subject
         lanes, noise = np.abs(direction) * self._steps, self._given_noise(direction)
         # Lumps that neither a grid nor the given noise rules out are real clusters.
         if not (noise or lanes.any()):
             return 1.0
-        x, labels = self._sample
-        thinning, members = subject.rows.n / len(x), (labels == a) | (labels == b)
-        if (count := int(members.sum())) < 2:
+        x, along, spread = self._pair(a, b, direction, _LARGE_SAMPLE)
+        if (count := len(along)) < 2:
             return 1.0
-        along = (x @ direction)[members]
-        within = along - (subject.clusters.means @ direction)[labels[members]]
-        spread, widest = math.sqrt(within @ within / count), float(lanes.max())
+        thinning = subject.rows.n / len(self._sample(_LARGE_SAMPLE)[0])
+        widest = float(lanes.max())
         scale = max(min(spread, max(noise, 64 * widest)), 2 * widest)
         crowding = 1 + _extra_neighbours(along, scale) * thinning
 
         def centred(values: Host) -> Host:
             return np.asarray((values - values.mean()) / math.sqrt(count))
 
-        # Lanes that other columns blur still draw the boundary to their sparse middle.
         for column in np.argsort(-lanes)[:3][: np.count_nonzero(lanes)].tolist():
-            spacing, blur = _lanes(
-                centred(along), centred(x[members, column]), self._steps[column]
-            )
-            lump = 1 + count * thinning * spacing / (6 * spread + spacing or math.inf)
-            crowding = max(crowding, min(_sparseness(spacing, blur), lump))
-        coarse = widest > _COARSE_STEP * spread and crowding > _COARSE_CROWDING
-        if coarse or crowding > _MOST_CROWDING:
-            to_blame = widest * subject.rows.n > spread * crowding
-            raise self._too_coarse(int(lanes.argmax()) if to_blame else None)
+            seen = _lanes(centred(along), centred(x[:, column]), self._steps[column])
+            crowding = max(crowding, _lane_crowding(seen, count * thinning, spread))
+        if _is_too_coarse(crowding, widest, spread):
+            cause = "the rows repeat, or lie in tight lumps"
+            if widest * subject.rows.n > spread * crowding:
+                column = int(lanes.argmax())
+                name, step = subject.columns[column], self._steps[column]
+                cause = f"column {name!r} of `x` comes in steps of {step:.3g}"
+            raise _too_coarse(cause)
         return float(crowding)
 
-    def _too_coarse(self, column: int | None) -> ValueError:
-        cause = "the rows repeat, or lie in tight lumps"
-        if column is not None:
-            name, step = self._subject.columns[column], self._steps[column]
-            cause = f"column {name!r} of `x` comes in steps of {step:.3g}"
-        return ValueError(
-            f"The p-value would not be valid, because {cause}, with empty lanes "
-            "that look like gaps between clusters. If the values were rounded, pass "
-            "them through `centroidal.dither` before any transform, such as a log or "
-            "PCA; then fit and test again."
+    def _hidden_crowding(self, a: int, b: int, direction: Host) -> float:
+        """Measure the lumps of a grid that no column shows."""
+        subject, most = self._subject, 1.0
+        n = int(subject.clusters.sizes @ subject.clusters.members(a, b))
+        enough = n * _SMALL_SAMPLE >= _SEARCHED_ROWS / 2 * subject.rows.n
+        x, along, spread = self._pair(
+            a, b, direction, _SMALL_SAMPLE if enough else _LARGE_SAMPLE
         )
+        if len(along) < 2:
+            return most
+        few = slice(None, None, math.ceil(len(along) / _SEARCHED_ROWS))
+        for lanes in hidden_lanes(x[few], along[few], n):
+            crowding = _lane_crowding(lanes, n, spread)
+            if _is_too_coarse(crowding, lanes.spacing, spread):
+                raise _too_coarse(
+                    f"a mix of the columns of `x` comes in steps of {lanes.spacing:.2g}"
+                )
+            most = max(most, crowding)
+        return most
