@@ -20,9 +20,9 @@ _LOWEST, _PERIOD = 2.5, 8.0
 """In deviations, where a peak is 1 wide: the least frequency, and the scan's span."""
 _STARTS, _CLIMBS = 12, 6
 _SHARP = 1e-8
-"""A peak this near to 1 is of planes with no thickness, which real clusters have."""
-_FEWEST_STEPS = 1.5
-"""Thick planes count only if the rows' deviation is this many steps: six in a row."""
+"""A peak this near to 1 is of planes too thin to be real clusters."""
+_FEWEST_SHARP, _FEWEST_THICK = 3, 6
+"""Fewer planes than this are taken for real clusters."""
 
 
 class Lanes(NamedTuple):
@@ -104,15 +104,30 @@ def _climb(points: Host, frequencies: Host) -> tuple[Host, Host]:
     return frequencies, np.abs(_waves(frequencies @ points.T).mean(axis=1))
 
 
-def _are_planes(phases: Host) -> bool:
-    """Tell rounding from a few real clusters, which also line up at some frequency."""
+def _is_beyond_chance(heights: Host, count: int, rank: int) -> Host:
+    """Weigh a bound on the chance of such peaks against the size of the search."""
+    losses = np.maximum(1 - heights**2, _SHARP)
+    return np.asarray(-max(count - rank - 1, 0) / 2 * np.log(losses) > 10 + 2 * rank)
+
+
+def _are_planes(phases: Host, rank: int) -> bool:
     mean = np.exp(1j * phases).mean()
-    if abs(mean) > 1 - _SHARP:
-        return len(np.unique(np.rint((phases - np.angle(mean)) / math.tau))) > 2
-    # Rounded rows fill each plane in turn, so no wave of lower frequency fits them.
-    lower = _waves(np.outer(np.linspace(0.25, 0.75, 24), phases)).mean(axis=1)
-    quiet = np.mean(np.abs(lower) ** 2) < 0.02 * abs(mean) ** 2 + 2 / len(phases)
-    return bool(quiet and phases.std() > _FEWEST_STEPS * math.tau)
+    places = (phases - np.angle(mean)) / math.tau
+    planes = np.unique(np.rint(places[np.abs(places - np.rint(places)) < 0.2]))
+    enough = _FEWEST_SHARP if abs(mean) > 1 - _SHARP else _FEWEST_THICK
+    return len(planes) >= enough and bool(
+        _is_beyond_chance(abs(mean), len(phases), rank)
+    )
+
+
+def _gaps_to_earlier(x: Host) -> Host:
+    """Return each row's distance to the nearest row before it, per column."""
+    x = x - x.mean(axis=0)
+    norms = np.vecdot(x, x)
+    squares = norms + norms[:, None] - 2 * x @ x.T
+    earlier = np.tri(len(x), k=-1, dtype=bool)
+    least = squares.min(axis=1, where=earlier, initial=np.inf)
+    return np.asarray(np.sqrt(np.maximum(least, 0) / x.shape[1]))
 
 
 def hidden_lanes(x: Host, along: Host, n: int) -> list[Lanes]:
@@ -121,18 +136,18 @@ def hidden_lanes(x: Host, along: Host, n: int) -> list[Lanes]:
     if not deviation > 0:
         return []
     points = _whitened(x, (along - along.mean()) / deviation)
-    count, rank = points.shape
     frequencies, heights = _climb(points, _scan(points, n))
-    losses = np.maximum(1 - heights**2, _SHARP)
-    # At least minus the log of the chance of so high a peak, against the search's size.
-    found = -(count - rank - 1) / 2 * np.log(losses) > 10 + 2 * rank
+    found = _is_beyond_chance(heights, *points.shape)
     found &= np.abs(frequencies[:, 0]) > _LOWEST
-    lanes = []
+    if not found.any():
+        return []
+    lanes, gaps = [], _gaps_to_earlier(x)
     for frequency, height in zip(frequencies[found], heights[found], strict=True):
-        if _are_planes(points @ frequency):
-            blur = math.sqrt(
-                frequency[1:] @ frequency[1:] - 2 * math.log(min(height, 1))
-            )
-            unit = deviation / abs(frequency[0])
-            lanes.append(Lanes(math.tau * unit, blur * unit))
+        unit = deviation / abs(frequency[0])
+        thickness = unit * math.sqrt(-2 * math.log(min(height, 1)))
+        # A few real clusters line up at some frequency too, so each counts as one row.
+        distinct = points[gaps >= 2 * thickness]
+        if _are_planes(distinct @ frequency, points.shape[1]):
+            tilt = unit * math.hypot(*frequency[1:])
+            lanes.append(Lanes(math.tau * unit, math.hypot(tilt, thickness)))
     return lanes
