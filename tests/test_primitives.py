@@ -141,7 +141,6 @@ def test_blocks_are_merged(backend, rng, monkeypatch, through_host):
     assert moved == np.mean(nearest(held, held[:3]) != nearest(held, held[3:6]))
 
 
-@pytest.mark.optimized
 @pytest.mark.parametrize(
     ("n", "d", "dtype", "weighted"),
     [(127, 1, "float64", False), (257, 8, "float32", True), (33, 17, "float32", False)],
@@ -244,7 +243,7 @@ def test_margins_are_close_lower_bounds(backend, rng, d):
         assignment.step(centers)
         lengths = np.sort(np.sqrt(distances(held, centers)), axis=1)
         gaps = lengths[:, 1] - lengths[:, 0]
-        for step in assignment.last, Assigned.to(centers):  # The second has no cache.
+        for step in assignment.last, Assigned.to(rows.prepare(centers)):  # No cache.
             margins = to_host(*rows.map(step.margins))
             assert np.all(margins <= gaps)
             assert np.median(margins / gaps) > 0.5
