@@ -23,6 +23,7 @@ from ._results import (
 )
 from ._rounding import Rounding
 from ._subject import Request, Subject, check_request
+from ._twins import twins_of_start
 
 
 def _known_noise(subject: Subject, a: int, b: int, noise: Noise) -> tuple[Courses, Law]:
@@ -57,6 +58,7 @@ def _compare(
     noise = noise.estimated(subject.rows)
     rounding = Rounding(subject, noise)
     name = "unknown cov" if noise.kind == "unknown" else noise.name
+    twins = twins_of_start(subject) if noise.kind == "unknown" else []
     for a, b in counted("pairs", pairs, len(pairs)):
         law: Law
         if noise.kind == "unknown":
@@ -64,7 +66,9 @@ def _compare(
         else:
             courses, law = _known_noise(subject, a, b, noise)
         law = law.tempered(rounding.power([(a, b)]))
-        (region,) = find_regions(subject, courses, [law], n_tests=len(pairs))
+        (region,) = find_regions(
+            subject, courses, [law], n_tests=len(pairs), twins=twins
+        )
         tests.append(summarise(subject.rows, region, name, noise.sigma, [(a, b)]))
     return subject, tests
 

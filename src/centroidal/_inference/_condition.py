@@ -1,12 +1,13 @@
 """The conditioning engine: from courses and their null laws to a region for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from .._arrays import Host
 from .._blocks._moving import MovingRows
+from .._clustering import Seeding
 from .._kernels._sets import around, clip, subtract, union
 from .._kernels._types import TIE_BELOW
 from .._progress import counted, stage
@@ -17,6 +18,7 @@ from ._path import observer
 from ._probe import Prober, step_work
 from ._region import Region
 from ._subject import Subject
+from ._twins import pool
 from ._walk import walk
 
 _LEAST_WORK = 2.5e8
@@ -25,6 +27,8 @@ _REPLAYS = 24
 _SHARERS = 16
 _LEAST_SHARE = 1 / 8
 """More tests than `_SHARERS` share the work of that many walks, down to this each."""
+_TWIN_SHARE = 1 / 2
+"""The share of a walk's work that each twin of its start may do."""
 _NEAR_TIE = 0.1
 """On lumpy data a path may go on above the data, for this share of its length below."""
 
@@ -35,6 +39,22 @@ def _work(subject: Subject, moving: MovingRows, n_tests: int) -> float:
     return subject.budget * max(_LEAST_WORK * share, replays * max(share, _LEAST_SHARE))
 
 
+def _twin_regions(
+    twins: Sequence[Seeding], law: Law, prober: Prober, searched: Host
+) -> Iterator[Region]:
+    """Walk from each twin in turn; their paths soon meet, so they share a prober."""
+    work = prober.work * _TWIN_SHARE
+    for twin in counted("other starts", twins, len(twins)):
+        weight, todo = chance_of_draws(
+            prober.rows, (twin,), law, searched, were_drawn=False
+        )
+        if len(todo):
+            prober.recipe, prober.work = prober.recipe._replace(seedings=(twin,)), work
+            with stage("walking"):
+                found, todo = walk(law, prober, todo[:0], todo, completes=False)
+            yield Region(law, found, todo, weight)
+
+
 def condition(
     subject: Subject,
     courses: Courses,
@@ -42,10 +62,12 @@ def condition(
     *,
     n_tests: int = 1,
     within: Host | None = None,
+    twins: Sequence[Seeding] = (),
 ) -> list[Region]:
     """Find the region of each course, as one of `n_tests` that share a budget.
 
-    `within` is a set to which something other than the fit confines z.
+    `within` is a set to which something other than the fit confines z. `twins` of
+    the fit's start are pooled with it, for one-sided laws with no confidence limits.
     """
     moving, recipe = courses.moving_rows(subject), subject.recipe
     walks, seeded = (
@@ -78,6 +100,15 @@ def condition(
         over = subject.compact if walks else (subject.rows, subject.parts)
         single = moving.select(index, *over)
         beyond = subtract(possible, searched)
+
+        def prober(todo: Host) -> Prober:
+            at_rest = partial(courses.at_rest, which=slice(index, index + 1))
+            bounds, work = (todo[0, 0], todo[-1, 1]), _work(subject, single, n_tests)
+            return Prober(subject, single, at_rest, flags, bounds, work)
+
+        others = []
+        if twins and walks and law.power == 1 and not tie:
+            others = [*_twin_regions(twins, law, prober(searched), searched)]
         if seeded:
             weight, searched = chance_of_draws(single, recipe.seedings, law, searched)
             found = subtract(found, subtract(possible, searched))
@@ -85,11 +116,9 @@ def condition(
         todo = subtract(clip(searched, law.milder, 0) if tie else searched, found)
         unknown = subtract(subtract(union(searched, beyond), found), todo)
         if walks and len(todo):
-            at_rest = partial(courses.at_rest, which=slice(index, index + 1))
-            bounds, work = (todo[0, 0], todo[-1, 1]), _work(subject, single, n_tests)
-            prober = Prober(subject, single, at_rest, flags, bounds, work)
             with stage("walking"):
-                found, todo = walk(law, prober, found, todo)
-        return Region(law, found, union(unknown, todo), weight, tie > 0)
+                found, todo = walk(law, prober(todo), found, todo)
+        own = Region(law, found, union(unknown, todo), weight, tie > 0)
+        return pool([own, *others]) if others else own
 
     return [region(index) for index in counted("tests", range(len(laws)), len(laws))]

@@ -97,9 +97,17 @@ def _cells_to_split(points: Host, logs: Host, wins: Host) -> Host:
 
 
 def chance_of_draws(
-    moving: MovingRows, seedings: tuple[Seeding, ...], law: Law, allowed: Host
+    moving: MovingRows,
+    seedings: tuple[Seeding, ...],
+    law: Law,
+    allowed: Host,
+    *,
+    were_drawn: bool = True,
 ) -> Chance:
-    """Evaluate the chance over a set of z, on the one course of `moving`."""
+    """Evaluate the chance over a set of z, on the one course of `moving`.
+
+    If they `were_drawn` on the data, their winners hold at 0 whatever rounding says.
+    """
     runs = [_Draws(moving, seeding) for seeding in seedings]
     # With more rows, the set is narrower and the potentials are smoother.
     count = min(max(2**15 // moving.n, 8), max(2**13 // moving.n, 64))
@@ -112,12 +120,13 @@ def chance_of_draws(
         )
         points, order = np.unique(np.append(points, new), return_index=True)
         logs = np.append(logs, np.sum(new_logs, axis=0))[order]
-        wins = np.append(wins, np.all(new_wins, axis=0))[order] | (points == 0)
+        wins = np.append(wins, np.all(new_wins, axis=0))[order]
+        wins |= were_drawn & (points == 0)
         if len(cells := _cells_to_split(points, logs, wins)) == 0:
             break
         steps = np.diff(points)[cells, None] * np.arange(1, _SPLIT) / _SPLIT
         new = (points[cells, None] + steps).ravel()
     lost = ~(wins[1:] & wins[:-1])
-    weight = Weight(points, logs - logs[points == 0])
+    weight = Weight(points, logs)
     ends = np.concatenate([[-np.inf], law.points(points[1:-1]), [np.inf]])
     return Chance(weight, remove(allowed, ends[:-1][lost], ends[1:][lost]))

@@ -80,6 +80,7 @@ class Prober:
         work: float,
     ) -> None:
         self.rows, self.work, self.z = moving, work, 0.0
+        self.recipe = subject.recipe
         self._subject, self._at_rest, self._flags = subject, at_rest, flags
         self._final = subject.clusters.column
         if moving.rows is not subject.rows:
@@ -96,7 +97,7 @@ class Prober:
     def probe(self, z: float) -> tuple[float, float, bool]:
         """Return the segment around `z`, and whether it ends in the same clusters."""
         self.z, self._window = z, self._bounds
-        centers, flags = replay(self._subject.recipe, self)
+        centers, flags = replay(self.recipe, self)
         same = flags == self._flags and self._assign(centers).is_final
         return *self._window, same
 

@@ -139,13 +139,19 @@ class _Walk:
             self._explore(nearest)
 
 
-def walk(law: Law, prober: Prober, found: Host, todo: Host) -> tuple[Host, Host]:
-    """Explore `todo`; return all that is in the set, and what is left unexplored."""
+def walk(
+    law: Law, prober: Prober, found: Host, todo: Host, *, completes: bool = True
+) -> tuple[Host, Host]:
+    """Explore `todo`; return all that is in the set, and what is left unexplored.
+
+    Unless it `completes` the set, the walk ends once the p-value is settled.
+    """
     with np.errstate(all="ignore"):
         state = _Walk(law, prober, found, todo)
         with suppress(OutOfWork):
             state.settle_pvalue()
-            prober.work *= _SPARE_SHARE
-            state.complete()
+            if completes:
+                prober.work *= _SPARE_SHARE
+                state.complete()
     left = [[gap.low, gap.high] for gap in chain(state.abandoned, *state.heaps)]
     return union(np.reshape(state.found, (-1, 2))), union(np.reshape(left, (-1, 2)))
