@@ -254,6 +254,7 @@ KNOWN = {
 DEFAULT = {
     "Round": null(noise()),
     "Round, n = 150, d = 10": null(noise(150, 10)),
+    "Round, d = 5": null(noise(d=5)),
     "Correlated": null(noise(40, mixing=MIXING)),
     "Scales 1, 10 and 100": null(noise(40, mixing=np.diag([1, 10, 100]))),
     "Standardised": null(lambda rng: standardised(noise(40, mixing=MIXING)(rng))),

@@ -12,7 +12,7 @@ from .._kernels._sets import around, clip, subtract, union
 from .._kernels._types import TIE_BELOW
 from .._progress import counted, stage
 from ._courses import Courses
-from ._draws import chance_of_draws
+from ._draws import chances_of_draws
 from ._laws import Law
 from ._path import observer
 from ._probe import Prober, step_work
@@ -39,14 +39,22 @@ def _work(subject: Subject, moving: MovingRows, n_tests: int) -> float:
     return subject.budget * max(_LEAST_WORK * share, replays * max(share, _LEAST_SHARE))
 
 
+def _past_ties(law: Law, path: Host, outer: Host) -> Host:
+    """In lumpy data, blurred ties end a path just above the data."""
+    if law.power == 1:
+        return path
+    below = -around(path, 0.0)[0] * _NEAR_TIE * (1 - law.power)
+    return union(path, clip(outer, 0, below))
+
+
 def _twin_regions(
     twins: Sequence[Seeding], law: Law, prober: Prober, searched: Host
 ) -> Iterator[Region]:
     """Walk from each twin in turn; their paths soon meet, so they share a prober."""
-    work = prober.work * _TWIN_SHARE
+    rows, work = prober.rows, prober.work * _TWIN_SHARE
     for twin in counted("other starts", twins, len(twins)):
-        weight, todo = chance_of_draws(
-            prober.rows, (twin,), law, searched, were_drawn=False
+        ((weight, todo),) = chances_of_draws(
+            rows, lambda _: rows, (twin,), [law], [searched], were_drawn=False
         )
         if len(todo):
             prober.recipe, prober.work = prober.recipe._replace(seedings=(twin,)), work
@@ -70,10 +78,7 @@ def condition(
     the fit's start are pooled with it, for one-sided laws with no confidence limits.
     """
     moving, recipe = courses.moving_rows(subject), subject.recipe
-    walks, seeded = (
-        subject.condition == "final",
-        recipe.seedings[0].candidates is not None,
-    )
+    walks = subject.condition == "final"
     outer = [np.array([law.domain]) if within is None else within for law in laws]
     tracer = observer(subject, courses, moving, outer)
     if walks and subject.fit.converged and recipe.stages[-1].tol < 1 / subject.rows.n:
@@ -84,41 +89,48 @@ def condition(
     paths, ties = tracer.allowed, tracer.ties.tolist()
     del tracer
 
+    def select(index: int) -> MovingRows:
+        over = subject.compact if walks else (subject.rows, subject.parts)
+        return moving.select(index, *over)
+
+    def prober(index: int, todo: Host) -> Prober:
+        at_rest = partial(courses.at_rest, which=slice(index, index + 1))
+        single, bounds = select(index), (todo[0, 0], todo[-1, 1])
+        work = _work(subject, single, n_tests)
+        return Prober(subject, single, at_rest, flags, bounds, work)
+
+    possibles = outer if walks else [*map(_past_ties, laws, paths, outer)]
+    in_reach = [clip(s, *law.extent) for s, law in zip(possibles, laws, strict=True)]
+    chances = []
+    if recipe.seedings[0].candidates is not None:
+        chances = chances_of_draws(moving, select, recipe.seedings, laws, in_reach)
+
     def region(index: int) -> Region:
         law, found, tie, weight = laws[index], paths[index], ties[index], None
-        possible = outer[index] if walks else found
-        if law.power < 1 and not walks:
-            # In lumpy data, blurred ties end a path just above the data.
-            below = -around(found, 0.0)[0] * _NEAR_TIE * (1 - law.power)
-            possible = union(possible, clip(outer[index], 0, below))
-        searched = clip(possible, *law.extent)
+        possible, searched = possibles[index], in_reach[index]
         if tie == TIE_BELOW:
             found = subtract(found, np.array([[law.milder, 0]]))
-        if not (walks or seeded) or len(searched) == 0:
+        if chances and len(searched):
+            weight, searched = chances[index]
+        if not (walks or tie) and np.array_equal(searched, found) and law.power == 1:
+            return Region(law, found, found[:0], weight)
+        if not (walks or chances) or len(in_reach[index]) == 0:
             return Region(law, found, subtract(possible, found), tied=tie > 0)
 
-        over = subject.compact if walks else (subject.rows, subject.parts)
-        single = moving.select(index, *over)
-        beyond = subtract(possible, searched)
-
-        def prober(todo: Host) -> Prober:
-            at_rest = partial(courses.at_rest, which=slice(index, index + 1))
-            bounds, work = (todo[0, 0], todo[-1, 1]), _work(subject, single, n_tests)
-            return Prober(subject, single, at_rest, flags, bounds, work)
-
-        others = []
-        if twins and walks and law.power == 1 and not tie:
-            others = [*_twin_regions(twins, law, prober(searched), searched)]
-        if seeded:
-            weight, searched = chance_of_draws(single, recipe.seedings, law, searched)
+        beyond = subtract(possible, in_reach[index])
+        if chances:
             found = subtract(found, subtract(possible, searched))
         # A tie that breaks against the data must not make them look extreme.
         todo = subtract(clip(searched, law.milder, 0) if tie else searched, found)
         unknown = subtract(subtract(union(searched, beyond), found), todo)
         if walks and len(todo):
             with stage("walking"):
-                found, todo = walk(law, prober(todo), found, todo)
+                found, todo = walk(law, prober(index, todo), found, todo)
         own = Region(law, found, union(unknown, todo), weight, tie > 0)
+        if not (twins and walks and law.power == 1) or tie:
+            return own
+        shared = prober(index, in_reach[index])
+        others = [*_twin_regions(twins, law, shared, in_reach[index])]
         return pool([own, *others]) if others else own
 
     return [region(index) for index in counted("tests", range(len(laws)), len(laws))]

@@ -1,7 +1,7 @@
 """How the rows move with the difference in one column, and its null law."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -155,9 +155,15 @@ def on_lines(
 
 
 def on_arcs(
-    subject: Subject, pair: tuple[int, int], features: Features, residuals: Residuals
+    subject: Subject,
+    pair: tuple[int, int],
+    readings: Sequence[Features],
+    residuals: Residuals,
 ) -> tuple[Courses, list[Law]]:
-    """Keep each column's sum of squares over the two clusters: Student's test."""
+    """Keep each column's sum of squares over the two clusters: Student's test.
+
+    The courses of all columns come once for each reading.
+    """
     contrast, n_rows = (
         subject.clusters.contrast(*pair),
         int(subject.clusters.sizes @ subject.clusters.members(*pair)),
@@ -168,15 +174,19 @@ def on_arcs(
             "the noise. Give it as `cov=` or `sigma=`."
         )
     spread = math.sqrt(np.abs(contrast).sum())
-    differences, deviations, _ = features
-    norms = np.maximum(residuals.norms, np.abs(differences) / spread / 1e12)
+    features = Features(*map(np.hstack, zip(*readings, strict=True)))
+    (differences, deviations, _), repeats = features, len(readings)
+    norms = np.maximum(
+        np.tile(residuals.norms, repeats), np.abs(differences) / spread / 1e12
+    )
     tangents = np.abs(differences) / spread / np.where(norms > 0, norms, 1)
     directions, lengths = _directions(features)
     slopes = lengths / np.where(deviations > 0, deviations, 1)
-    factors = np.copysign(slopes, differences)
+    factors = np.copysign(slopes, differences).reshape(repeats, -1)
 
     def within(part: Part) -> Array:
-        return (residuals.read(part) * part.backend.put(factors))[:, :, None]
+        spreads = residuals.read(part)[:, None, :] * part.backend.put(factors)
+        return part.xp.reshape(spreads, (-1, len(slopes), 1))
 
     between = np.outer(contrast / spread, norms * slopes)[:, :, None]
     origin, largest = (

@@ -106,22 +106,25 @@ def _test_batch(
     power: float,
     n_tests: int,
 ) -> Iterator[ComparisonResult]:
-    def run(courses: Courses, laws: list[Law], name: str) -> list[ComparisonResult]:
+    def run(courses: Courses, laws: list[Law], n_walks: int) -> list[Region]:
         laws = [law.tempered(power) for law in laws]
-        regions = find_regions(subject, courses, laws, n_tests=n_tests)
-        return [summarise(subject.rows, r, name, noise.sigma, [pair]) for r in regions]
+        return find_regions(subject, courses, laws, n_tests=n_walks)
 
     if noise.kind != "unknown":
         features = given_features(subject, *pair, noise, columns)
-        yield from run(*on_lines(subject, pair, noise, features), noise.name)
+        for region in run(*on_lines(subject, pair, noise, features), n_tests):
+            yield summarise(subject.rows, region, noise.name, noise.sigma, [pair])
         return
     readings, residuals = sampled_features(subject, *pair, values, columns)
-    given = subject.request, pair, values.values, columns, power, n_tests
+    n_walks = n_tests * len(readings)
+    given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
-    found = [run(*on_arcs(subject, pair, r, residuals), "sample cov") for r in readings]
-    for index, tests in enumerate(zip(*found, strict=True)):
-        test = max(tests, key=lambda test: test.log_pvalue)
-        exact = all(each.exact for each in tests)
+    regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
+    for index in range(len(columns)):
+        own = regions[index :: len(columns)]
+        logs, settled = zip(*(region.log_pvalue() for region in own), strict=True)
+        larger, exact = own[int(np.argmax(logs))], all(settled)
+        test = summarise(subject.rows, larger, "sample cov", None, [pair])
         if residuals.norms[index] == 0 and test.statistic != 0:
             # With no spread inside the clusters, nothing measures the noise.
             test, exact = replace(test, pvalue=1.0, log_pvalue=0.0), False
@@ -263,7 +266,8 @@ def compare_features(
     columns = _check_features(features, names)
 
     subject, tests = Subject(request, len(columns)), list[ComparisonResult]()
-    width = TRACK_ENTRIES // (3 * max(request.x.shape))
+    n_readings = 2 if noise.kind == "unknown" else 1
+    width = TRACK_ENTRIES // (3 * n_readings * max(request.x.shape))
     width = min(max(width, 1), _WIDEST_BATCH)
     column = subject.rows.beside(tested)
     if values is not None:

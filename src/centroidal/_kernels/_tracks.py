@@ -101,16 +101,23 @@ def _potentials(
     backend: Backend, tracks: Tracks, basis: Array, winners: Array
 ) -> Array:
     xp = backend.xp
-    values = _to_centers(backend, tracks)[:, :, 0, :] @ basis
-    nearest, sums = values[:, :1, :], []
-    trials = (values.shape[1] - 1) // winners.shape[0]
-    sums.append(xp.sum(nearest, axis=0))
+    terms = _to_centers(backend, tracks)
+    m, k, count, size = terms.shape
+    by_course = xp.reshape(xp.permute_dims(terms, (2, 0, 1, 3)), (count, m * k, size))
+    values = xp.reshape(by_course @ basis, (count, m, k, -1))
+    nearest, trials = values[:, :, :1, :], (k - 1) // winners.shape[0]
+    sums = [xp.sum(nearest, axis=1)]
     for index in range(winners.shape[0]):
-        tried = values[:, 1 + index * trials : 1 + (index + 1) * trials, :]
+        tried = values[:, :, 1 + index * trials : 1 + (index + 1) * trials, :]
         tried = xp.minimum(nearest, tried)
-        sums.append(xp.sum(tried, axis=0))
-        nearest = xp.take(tried, winners[index : index + 1], axis=1)
-    return xp.concat(sums)
+        sums.append(xp.sum(tried, axis=1))
+        nearest = xp.take(tried, winners[index : index + 1], axis=2)
+    return xp.concat(sums, axis=1)
+
+
+def powers_by_course(points: Host, size: int) -> Host:
+    """Return the (count, size, p) matrices of `powers`, for (count, p) points."""
+    return powers(points.ravel(), size).reshape(size, *points.shape).swapaxes(0, 1)
 
 
 def n_terms(tracks: Host) -> int:
@@ -222,14 +229,14 @@ class TrackPrimitives:
         return self._require(self.backend.put(ceiling) - own, allowed)
 
     def potentials(self, tracks: Tracks, winners: Host, points: Host) -> Host:
-        """Return the (centres, points) potentials of k-means++ on one course.
+        """Return the (count, centres, p) potentials of k-means++ at (count, p) points.
 
         The centres are the first seed, and then each round's candidates, of which
         `winners` names one. A centre's potential sums the rows' squared distances to
         the nearest of itself and the seeds before its round.
         """
         backend = self.backend
-        basis = backend.put(powers(points, n_terms(tracks.centers)))
+        basis = backend.put(powers_by_course(points, n_terms(tracks.centers)).copy())
         add_up, chosen = backend.compiled(_potentials), backend.put(winners)
-        chunks = self._chunks(tracks, len(points))
+        chunks = self._chunks(tracks, points.shape[1])
         return to_host(sum(add_up(*chunk, basis, chosen) for chunk in chunks))

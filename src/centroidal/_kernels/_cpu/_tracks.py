@@ -145,18 +145,26 @@ def _confine(
     scratch: Host,
 ) -> bool:
     """Narrow the padded `sets` in place; return False if one runs out of room."""
+    blur, farthest = max(resolution, 0), np.inf
     for row in range(len(squares)):
         label, (nearest, leeway) = labels[row], _nearest(squares, row)
+        if nearest == label and leeway > farthest:
+            continue
+        farthest = 0.0  # Sets only shrink, so this bounds the moves for later rows.
+        distance = np.sqrt(squares[row, label])
         for course in range(len(sets)):
             reach = max(
                 -sets[course, 0, 0], sets[course, max(counts[course] - 1, 0), 1]
             )
-            if nearest == label and leeway > paces[course] * reach + max(resolution, 0):
+            move = blur + (paces[course] * reach if reach > 0 else 0.0)
+            farthest = max(farthest, move)
+            if nearest == label and leeway > move:
                 continue
+            too_far = (distance + 4 * move) ** 2 * (1 + 2.0**-29)
             own = _expand(squares, rows, centers, row, label, course)
             for center in range(len(centers)):
                 count = counts[course]
-                if center == label or count == 0:
+                if center == label or count == 0 or squares[row, center] > too_far:
                     continue
                 terms = _minus(
                     _expand(squares, rows, centers, row, center, course), own
@@ -240,6 +248,86 @@ def _potentials(
                         nearest = tried
 
 
+@inline
+def _moved_square(square: float, places: Lanes, moves: Lanes) -> Lanes:
+    """Return squared distances, from the gaps in place and in movement on one axis."""
+    return simd.multiply_add(moves, places + places + moves, simd.full(square, LANES))
+
+
+@kernel
+def _potentials_abreast(
+    squares: Host,
+    rows: Host,
+    places: Host,
+    moves: Host,
+    factors: Host,
+    winners: Host,
+    first: int,
+    track: Host,
+    out: Host,
+) -> None:
+    """Add to `out`, with a lane for each course from `first` on; see `_abreast`."""
+    trials, last = (len(places) - 1) // len(winners), unsigned(rows.shape[2] - 1)
+    for row in range(len(squares)):
+        i = unsigned(row)
+        for lane in range(min(LANES, rows.shape[1] - first)):
+            course, at = unsigned(first + lane), unsigned(lane)
+            track[0, at], track[1, at] = rows[i, course, 0, 0], rows[i, course, 1, 0]
+            track[2, at] = rows[i, course, last, 0]
+        place = simd.load(track, 0, LANES)
+        speed, bend = simd.load(track, LANES, LANES), simd.load(track, 2 * LANES, LANES)
+        for point in range(len(out)):
+            move = speed * simd.load(factors, 2 * point * LANES, LANES)
+            move = move + bend * simd.load(factors, (2 * point + 1) * LANES, LANES)
+            start = point * len(places) * LANES
+            nearest = _moved_square(
+                squares[i, 0],
+                place - simd.load(places, 0, LANES),
+                move - simd.load(moves, start, LANES),
+            )
+            simd.store(out, start, simd.load(out, start, LANES) + nearest)
+            for index in range(len(winners)):
+                before = nearest
+                for trial in range(trials):
+                    center = 1 + index * trials + trial
+                    to = start + center * LANES
+                    square = _moved_square(
+                        squares[i, unsigned(center)],
+                        place - simd.load(places, center * LANES, LANES),
+                        move - simd.load(moves, to, LANES),
+                    )
+                    tried = simd.minimum(before, square)
+                    simd.store(out, to, simd.load(out, to, LANES) + tried)
+                    if trial == winners[index]:
+                        nearest = tried
+
+
+def _abreast(tracks: Tracks, winners: Host, points: Host) -> Host:
+    """Return the potentials of many courses that each move along one axis."""
+    (count, size), is_arc = points.shape, tracks.centers.shape[2] == 3
+    lanes = np.arange(padded(count, LANES)).reshape(-1, LANES) % count
+    scales = 1 + points**2 if is_arc else np.ones_like(points)
+    # A point moves by these times its speed and its bend.
+    factors = np.array([(1 + is_arc) * points, -2 * is_arc * points**2]) / scales
+    centers = tracks.centers[..., 0]
+    moves = (centers[:, :, 1:2] * factors[0] + centers[:, :, -1:] * factors[1]).T
+    out = np.zeros((len(lanes), size, len(centers), LANES))
+    for group, courses in enumerate(lanes):
+        _potentials_abreast(
+            tracks.squares,
+            frozen(tracks.rows),
+            frozen(centers[:, courses, 0]),
+            frozen(moves[:, courses].swapaxes(1, 2)),
+            frozen(factors[:, courses].transpose(2, 0, 1)),
+            winners,
+            group * LANES,
+            np.zeros((3, LANES)),
+            out[group],
+        )
+    by_course = out.transpose(0, 3, 2, 1).reshape(-1, len(centers), size)[:count]
+    return np.asarray(by_course * scales[:, None] ** 2)
+
+
 def _arrays(tracks: Tracks) -> tuple[Host, Host, Host, Host]:
     squares, rows, centers, paces = tracks
     paces = np.full(rows.shape[1], np.inf) if paces is None else paces
@@ -287,7 +375,12 @@ class CpuTracks(PortableKernels):
         return labels, _locate(*_arrays(tracks), z, *window, labels, np.empty(SCRATCH))
 
     def potentials(self, tracks: Tracks, winners: Host, points: Host) -> Host:
-        lanes = np.resize(points, padded(len(points), LANES))
+        if len(points) > 1:
+            on_one_axis = tracks.centers.shape[3] == 1
+            return (_abreast if on_one_axis else super().potentials)(
+                tracks, winners, points
+            )
+        lanes = np.resize(points, padded(points.size, LANES))
         out = np.zeros((len(tracks.centers), len(lanes)))
         _potentials(*_arrays(tracks)[:3], winners, lanes, out)
-        return out[:, : len(points)]
+        return out[None, :, : points.size]
