@@ -114,6 +114,15 @@ def beside_real_clusters(n, d, apart, mixing=None, **options):
     )
 
 
+def unequal_spread(few, deviation):
+    """Test a column of noise, where `few` rows with this deviation lie beside 200."""
+
+    def draw(rng):
+        return np.vstack([noise(few)(rng) * deviation + [20, 0], noise(200)(rng)])
+
+    return null(draw, test=feature, k=2, features=1)
+
+
 def one_cluster_too_many(n, correlation, **options):
     """Test a column of noise, where two real groups are fitted with three clusters."""
     mixing = np.linalg.cholesky([[1, correlation], [correlation, 1]]).T
@@ -282,6 +291,8 @@ DEFAULT = {
     ),
     "Feature, noise beside distant clusters": beside_real_clusters(60, 3, 1000),
     "Feature, correlated noise, one cluster too many": one_cluster_too_many(60, 0.9),
+    "Feature, 20 rows of deviation 2 beside 200 of 1": unequal_spread(20, 2),
+    "Feature, 20 rows of deviation 1.4 beside 200 of 1": unequal_spread(20, 1.4),
     "Feature, walk cut short": null(noise(100), test=feature, budget=0.002),
     "`values`, after PCA of noise": genes(0),
     "`values`, after PCA of real clusters": genes(3),

@@ -11,7 +11,7 @@ from scipy import integrate, stats
 
 import centroidal as ct
 from centroidal._blocks import _moving
-from centroidal._inference import _path, _probe
+from centroidal._inference import _path, _probe, _twins
 from centroidal._inference._feature_courses import sampled_features
 from centroidal._kernels import Backend
 
@@ -312,6 +312,69 @@ def test_kmeans_plus_plus_weighs_the_density_by_the_chance_of_its_draws(rng):
         assert test.pvalue == pytest.approx(masses[1] / sum(masses), rel=5e-4)
         differs += abs(test.pvalue / as_fixed.pvalue - 1) > 0.02
     assert differs >= 4
+
+
+def test_each_twin_has_the_same_family(rng):
+    x = rng.normal(size=(61, 2)) + np.repeat([[0, 0], [9, 0], [0, 9]], [1, 23, 37], 0)
+    fit = ct.kmeans(x, 3, rng=0)
+    family = _twins._family(fit._recipe.seedings[0], fit.labels)
+
+    def draws(seedings):
+        return sorted((s.rows, s.candidates.tolist()) for s in seedings)
+
+    assert len({twin.rows for twin in family}) == 16
+    for twin in family:
+        assert draws(_twins._family(twin, fit.labels)) == draws(family)
+
+
+def test_twins_weigh_the_density_by_the_chance_of_all_that_reach_the_clusters(
+    monkeypatch,
+):
+    monkeypatch.setattr(_twins, "_FAMILY", 4)
+    differs = 0
+    for seed in range(3):
+        x = np.random.default_rng(seed).normal(size=(24, 5))
+        x[::2, 0] += 3.5
+        fit = ct.kmeans(x, 2, rng=0)
+        test, masses = pair_test(x, fit), [0, 0]
+        with mock.patch.object(_twins, "_FAMILY", 1):
+            differs += abs(test.pvalue / pair_test(x, fit).pvalue - 1) > 0.1
+        law = stats.f(test.df, test.df_noise)
+        family = _twins._family(fit._recipe.seedings[0], fit.labels)
+        low, middle = law.sf([test.intervals[0, 0] * 0.9, test.statistic])
+        for side, (start, end) in enumerate([(middle, low), (0, middle)]):
+            for value in law.isf(start + (end - start) * (np.arange(150) + 0.5) / 150):
+                moved = hotelling(x, fit.labels, test, value)
+                masses[side] += (end - start) * sum(
+                    chance
+                    for twin in family
+                    if (chance := chance_of_draws(moved, twin))
+                    and outcome([ct.kmeans(moved, 2, init=twin.rows)]) == outcome([fit])
+                )
+        assert test.exact
+        assert test.pvalue == pytest.approx(masses[1] / sum(masses), rel=0.04)
+    assert differs
+
+
+@pytest.mark.parametrize("noise", [{}, {"sigma": 1}])
+def test_the_draws_of_many_courses_at_once_are_those_of_each(kernels, rng, noise):
+    x = rng.normal(size=(40, 19))
+    fit = ct.kmeans(x, 3, rng=0)
+    options = {"condition": "path", "features": range(1, 19), **noise}
+    together = ct.compare_features(x, fit, 0, 1, **options)
+    with mock.patch("centroidal._inference._draws._MOST_TERMS", 0):
+        each = ct.compare_features(x, fit, 0, 1, **options)
+    np.testing.assert_allclose(together.log_pvalue, each.log_pvalue, 1e-7)
+
+
+def test_one_cell_weighs_the_narrow_sets_of_many_rows(rng):
+    x = rng.normal(size=(5000, 8))
+    fit = ct.kmeans(x, 3, max_iter=8, rng=0)
+    with ct.config(kernels="cpu"):
+        coarse = ct.compare_features(x, fit, 0, 1, condition="path").log_pvalue
+        with mock.patch("centroidal._inference._draws._SLIGHT", 0):
+            fine = ct.compare_features(x, fit, 0, 1, condition="path").log_pvalue
+    assert 0 < np.abs(coarse - fine).max() < 1e-4
 
 
 @pytest.mark.parametrize("apart", [0, 5])

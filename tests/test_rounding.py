@@ -117,3 +117,48 @@ def test_one_repeat_does_not_make_fine_data_look_rounded(rng):
     x = rng.normal(size=1000)
     x[1] = x[0]
     assert ct.compare_clusters(x, ct.kmeans(x, 2, rng=0), 0, 1, condition="path").exact
+
+
+def hidden(rng, n, scales, step):
+    """Return rows with a first column in such steps, and a rotation that mixes it."""
+    x = rng.normal(0, scales, (n, len(scales)))
+    x[:, 0] = (x[:, 0] / step).round() * step
+    return x, np.linalg.qr(rng.normal(size=(len(scales),) * 2)).Q
+
+
+@pytest.mark.parametrize(
+    ("n", "scales", "step"),
+    [(300, [4, 1], 2), (400, [4] + [1] * 9, 2), (40_000, [1000, 1, 1], 10)],
+)
+def test_a_rotation_does_not_hide_a_coarse_column(rng, n, scales, step):
+    x, turn = hidden(rng, n, scales, step)
+    mixed = np.float32(x @ turn)
+    with pytest.raises(ValueError, match=f"mix of the columns .* steps of {step}"):
+        path_test(mixed, ct.kmeans(mixed, 2, init=[0, 1], max_iter=10))
+    mixed = np.float32(ct.dither(x, 0) @ turn)
+    assert path_test(mixed, ct.kmeans(mixed, 2, init=[0, 1], max_iter=10)).pvalue > 1e-3
+
+
+def test_a_fine_hidden_column_is_tempered_as_if_it_showed(rng):
+    x, turn = hidden(rng, 300, [20, 1], 1)
+    plain, mixed = (
+        ct.compare_clusters(y, ct.kmeans(y, 2, init=[0, 1]), 0, 1)
+        for y in (x, x @ turn)
+    )
+    assert not mixed.exact
+    assert mixed.log_pvalue == pytest.approx(plain.log_pvalue, rel=0.3)
+
+
+def test_planes_that_dropped_components_thicken_are_found(rng):
+    x, turn = hidden(rng, 300, [4, 1, 1], 2)
+    blurred = (x + rng.normal(0, 0.05, x.shape)) @ turn
+    with pytest.raises(ValueError, match="mix of the columns"):
+        path_test(blurred, ct.kmeans(blurred, 2, rng=0))
+
+
+@pytest.mark.parametrize("apart", [10, 1000])
+def test_real_clusters_are_not_taken_for_a_hidden_grid(rng, apart):
+    in_a_row = np.outer(range(8), [0.6, 0.8])
+    for means in in_a_row, *(rng.normal(size=(10, d)) for d in [2, 3, 5, 10] * 5):
+        x = rng.normal(np.tile(means * apart, (20, 1)))
+        assert path_test(x, ct.kmeans(x, 2, init="random", rng=rng)).exact

@@ -3,6 +3,7 @@
 import math
 import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -51,6 +52,29 @@ def test_the_naive_default_for_a_feature_is_students_test():
     expected = stats.ttest_ind(X[FIT.labels == 0], X[FIT.labels == 1])
     np.testing.assert_allclose(table.naive_pvalue, expected.pvalue, rtol=1e-9)
     assert (table.noise, table[0].df_noise) == ("sample cov", expected.df[0])
+
+
+def test_a_small_wide_cluster_widens_a_feature_test_as_welchs(rng):
+    few, many = rng.normal([40, 1], 3, (20, 2)), rng.normal(size=(200, 2))
+    x = np.vstack([few, many])
+    test = ct.compare_features(x, ct.kmeans(x, 2, init=[0, 20]), 0, 1)[1]
+    welch, student = (
+        stats.ttest_ind(few[:, 1], many[:, 1], equal_var=pools)
+        for pools in (False, True)
+    )
+    assert test.naive_pvalue == pytest.approx(student.pvalue)
+    assert test.df_noise == student.df
+    assert test.log_pvalue == pytest.approx(math.log(welch.pvalue), rel=0.25)
+    low, high = test.confidence_interval()
+    assert high - low == pytest.approx(np.ptp(welch.confidence_interval()), rel=0.25)
+
+
+def test_both_readings_of_a_feature_share_the_budget():
+    with mock.patch.object(
+        _features, "find_regions", wraps=_features.find_regions
+    ) as find:
+        ct.compare_features(X, FIT, 0, 1)
+    assert [call.kwargs["n_tests"] for call in find.call_args_list] == [8]
 
 
 def test_default_limits_plug_in_the_pairs_covariance_and_agree_with_the_pvalue():

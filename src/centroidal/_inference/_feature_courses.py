@@ -22,6 +22,8 @@ from ._subject import Subject
 _MOST_BETWEEN = 4.0
 """Noise that is cut in two has less scatter between the halves than this many times
 that within them: 1.75 times if it is Gaussian in one column, and less in more."""
+_LEAST_EXCESS = 1.1
+"""Pooling two spreads may understate the variance of a difference by this factor."""
 
 
 class Features(NamedTuple):
@@ -32,16 +34,19 @@ class Features(NamedTuple):
     """Those of their noise."""
     covariances: Host
     """(d, count): with the clustered columns, over `deviations`."""
+    excess: Host
+    """The factors by which `deviations` understate the variances of the differences."""
 
 
 def given_features(
     subject: Subject, a: int, b: int, noise: Noise, columns: Host
 ) -> Features:
     differences = (subject.clusters.means[a] - subject.clusters.means[b])[columns]
+    excess = np.ones(len(columns))
     if noise.spectrum is None:
         deviations = np.full(len(columns), noise.sigma)
         alone = np.arange(subject.rows.d)[:, None] == columns
-        return Features(differences, deviations, alone * deviations)
+        return Features(differences, deviations, alone * deviations, excess)
     factor = noise.spectrum.factor
     deviations = np.linalg.norm(factor[columns], axis=1)
     if len(wrong := columns[(deviations == 0) & (differences != 0)]):
@@ -50,7 +55,7 @@ def given_features(
             "clusters differ in it. Pass a `cov` in which it has a positive variance."
         )
     covariances = factor @ factor[columns].T / np.where(deviations > 0, deviations, 1)
-    return Features(differences, deviations, covariances)
+    return Features(differences, deviations, covariances, excess)
 
 
 class Residuals(NamedTuple):
@@ -58,6 +63,19 @@ class Residuals(NamedTuple):
 
     read: Callable[[Part], Array]
     norms: Host
+
+
+def _excess_variance(squares: Host, sizes: Host) -> Host:
+    """Return Welch's variance of each difference over Student's, where it is larger.
+
+    `squares` holds the (2, count) sums of squares within clusters of these `sizes`.
+    """
+    if sizes.min() < 2:
+        return np.ones(squares.shape[1])
+    pooled = squares.sum(axis=0) / (sizes.sum() - 2) * np.sum(1 / sizes)
+    ratios = (1 / sizes / (sizes - 1)) @ squares / np.where(pooled > 0, pooled, 1)
+    # The smaller cluster has few degrees of freedom, and so its t has heavier tails.
+    return np.where(ratios > _LEAST_EXCESS, ratios * (1 + 3 / sizes.min()), 1)
 
 
 def sampled_features(
@@ -93,14 +111,16 @@ def sampled_features(
         gaps = read(part) - clusters.by_label(means, part)
         return gaps * clusters.by_label(members[:, None], part)
 
+    sides = np.column_stack([clusters.members(a), clusters.members(b)])
+
     def moments(part: Part) -> Array:
         xp, gaps, x = part.xp, residuals(part), clusters.residuals(part, members)
-        squares = xp.sum(gaps * gaps, axis=0, keepdims=True)
-        within = xp.broadcast_to(xp.sum(x * x), squares.shape)
+        squares = clusters.by_label(sides, part).T @ (gaps * gaps)
+        within = xp.broadcast_to(xp.sum(x * x), (1, gaps.shape[1]))
         return xp.concat([squares, within, x.T @ gaps])
 
     sums = subject.sum(moments)
-    squares, within, products = sums[0], sums[1, 0], sums[2:]
+    squares, within, products = sums[0] + sums[1], sums[2, 0], sums[3:]
     differences, apart = (
         means[a] - means[b],
         subject.clusters.means[a] - subject.clusters.means[b],
@@ -111,13 +131,15 @@ def sampled_features(
     # cut it from noise. A real one would tie every column to the way in which it runs.
     cut = min(size, _MOST_BETWEEN * float(within) / (apart @ apart))
 
-    def reading(share: float) -> Features:
+    def reading(share: float, excess: Host) -> Features:
         scatter = squares + share * differences**2
         slopes = products + share * np.outer(apart, differences)
         slopes = slopes / np.where(scatter > 0, scatter, 1)
-        return Features(differences, deviations, slopes * deviations)
+        return Features(differences, deviations, slopes * deviations, excess)
 
-    first, second = reading(cut), reading(0)
+    first = reading(cut, np.ones(len(columns)))
+    # Parts of one population differ in spread too, but real clusters' noise may.
+    second = reading(0, _excess_variance(sums[:2], clusters.sizes[[a, b]]))
     same = np.allclose(first.covariances, second.covariances, rtol=1e-12, atol=0)
     return [first] if same else [first, second], Residuals(residuals, np.sqrt(squares))
 
@@ -136,12 +158,14 @@ def on_lines(
     spread, row_speeds = noise.contrast(subject, *pair)
     directions, lengths = _directions(features)
     laws: list[Law] = []
-    table = np.array([features.differences, features.deviations * spread, lengths])
-    for difference, error, length in table.T.tolist():
+    spreads = spread * np.sqrt(features.excess)
+    errors, paces = features.deviations * spreads, lengths * spreads
+    table = np.array([features.differences, errors, paces])
+    for difference, error, pace in table.T.tolist():
         observed = abs(difference) / error if error else 0.0
         check_squarable(max(observed, 1))
-        # The rows move by `length * spread` for each standard error of the feature.
-        unit = 1 / (length * spread or subject.rows.largest)
+        # The rows move by `pace` for each standard error of the feature.
+        unit = 1 / (pace or subject.rows.largest)
         end = max(far_end(subject), 2**10 * (observed + 1) / unit)
         law = Normal(
             statistic=difference,
@@ -175,7 +199,7 @@ def on_arcs(
         )
     spread = math.sqrt(np.abs(contrast).sum())
     features = Features(*map(np.hstack, zip(*readings, strict=True)))
-    (differences, deviations, _), repeats = features, len(readings)
+    (differences, deviations, _, excess), repeats = features, len(readings)
     norms = np.maximum(
         np.tile(residuals.norms, repeats), np.abs(differences) / spread / 1e12
     )
@@ -194,5 +218,9 @@ def on_arcs(
         deviations * spread * math.sqrt(n_rows - 1),
     )
     table = np.array([differences, tangents, largest]).T.tolist()
-    laws: list[Law] = [SignedAngle.of_difference(n_rows - 2, *row) for row in table]
+    # The null density is a cosine to the power df - 1, so fewer degrees widen it.
+    dfs = (1 + (n_rows - 3) / excess).astype(int).tolist()
+    laws: list[Law] = [
+        SignedAngle.of_difference(df, *row) for df, row in zip(dfs, table, strict=True)
+    ]
     return arcs(subject, origin, directions, between, within, tangents), laws

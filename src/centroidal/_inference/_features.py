@@ -116,7 +116,7 @@ def _test_batch(
             yield summarise(subject.rows, region, noise.name, noise.sigma, [pair])
         return
     readings, residuals = sampled_features(subject, *pair, values, columns)
-    n_walks = n_tests * len(readings)
+    n_walks, sizes = n_tests * len(readings), subject.clusters.sizes[list(pair)]
     given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
     regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
@@ -125,6 +125,9 @@ def _test_batch(
         logs, settled = zip(*(region.log_pvalue() for region in own), strict=True)
         larger, exact = own[int(np.argmax(logs))], all(settled)
         test = summarise(subject.rows, larger, "sample cov", None, [pair])
+        if larger.law != own[0].law:  # Report Student's test, not its widened law.
+            naive, df = own[0].naive_pvalue(), int(sizes.sum()) - 2
+            test = replace(test, naive_pvalue=naive, df_noise=df)
         if residuals.norms[index] == 0 and test.statistic != 0:
             # With no spread inside the clusters, nothing measures the noise.
             test, exact = replace(test, pvalue=1.0, log_pvalue=0.0), False
@@ -214,8 +217,9 @@ def compare_features(
     that those means have the same average in `a` as in `b`; other columns may differ.
     The statistic is the column's mean in `a` less its mean in `b`, and the test is
     two-sided. By default the noise is estimated from the rows of `a` and `b`, which may
-    be fewer than the columns, and the test is a selective form of Student's. Its
-    result refers to `x` and `values`, to find confidence intervals when asked.
+    be fewer than the columns, and the test is a selective form of Student's, widened
+    as Welch's is where the smaller cluster has the larger spread. Its result refers to
+    `x` and `values`, to find confidence intervals when asked.
 
     Parameters
     ----------

@@ -1,8 +1,8 @@
 """Find rounding that a rotation or PCA has hidden from the columns.
 
 If rows lie on evenly spaced planes, their characteristic function has a peak as high as
-that at 0, at the frequency of those planes. Only planes that run nearly along a boundary
-can draw it into a lane, so the search stays near the frequencies across that boundary.
+that at 0, at the frequency of those planes. Only planes that run nearly along a
+boundary can draw it into a lane, so the search stays near the boundary's normal.
 """
 
 import math
@@ -21,8 +21,8 @@ _LOWEST, _PERIOD = 2.5, 8.0
 _STARTS, _CLIMBS = 12, 6
 _SHARP = 1e-8
 """A peak this near to 1 is of planes too thin to be real clusters."""
-_FEWEST_SHARP, _FEWEST_THICK = 3, 6
-"""Fewer planes than this are taken for real clusters."""
+_FEWEST_SHARP, _FEWEST_THICK, _FEWEST_LUMPS = 3, 6, 30
+"""Fewer planes are taken for real clusters, as are thick ones with fewer lumps."""
 
 
 class Lanes(NamedTuple):
@@ -114,10 +114,11 @@ def _are_planes(phases: Host, rank: int) -> bool:
     mean = np.exp(1j * phases).mean()
     places = (phases - np.angle(mean)) / math.tau
     planes = np.unique(np.rint(places[np.abs(places - np.rint(places)) < 0.2]))
-    enough = _FEWEST_SHARP if abs(mean) > 1 - _SHARP else _FEWEST_THICK
-    return len(planes) >= enough and bool(
-        _is_beyond_chance(abs(mean), len(phases), rank)
-    )
+    if not _is_beyond_chance(abs(mean), len(phases), rank):
+        return False
+    if abs(mean) > 1 - _SHARP:
+        return len(planes) >= _FEWEST_SHARP
+    return len(planes) >= _FEWEST_THICK and len(phases) >= _FEWEST_LUMPS
 
 
 def _gaps_to_earlier(x: Host) -> Host:

@@ -221,7 +221,11 @@ class Rounding:
         if len(along) < 2:
             return most
         few = slice(None, None, math.ceil(len(along) / _SEARCHED_ROWS))
+        # Finer planes than this are diagonals of the columns' own grid.
+        finest = 2 * math.hypot(*direction * self._steps)
         for lanes in hidden_lanes(x[few], along[few], n):
+            if lanes.spacing < finest:
+                continue
             crowding = _lane_crowding(lanes, n, spread)
             if _is_too_coarse(crowding, lanes.spacing, spread):
                 raise _too_coarse(
