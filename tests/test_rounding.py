@@ -162,3 +162,9 @@ def test_real_clusters_are_not_taken_for_a_hidden_grid(rng, apart):
     for means in in_a_row, *(rng.normal(size=(10, d)) for d in [2, 3, 5, 10] * 5):
         x = rng.normal(np.tile(means * apart, (20, 1)))
         assert path_test(x, ct.kmeans(x, 2, init="random", rng=rng)).exact
+
+
+def test_dither_leaves_no_ripples_on_an_uneven_grid(rng):
+    logs = np.log(np.maximum(rng.lognormal(2, 0.5, 200_000).round(), 1))
+    counts, _ = np.histogram(ct.dither(logs, 0), np.linspace(1.6, 2.4, 41))
+    assert np.abs(np.diff(np.log(counts))).max() < 0.15

@@ -29,29 +29,34 @@ def _check_steps(step: Any, d: int) -> Host:
     return steps
 
 
-def _common_step(column: Host) -> float:
-    """Return a step that bridges the gaps between a column's common values.
+def _common_step(column: Host) -> tuple[float, bool]:
+    """Return a step that bridges the gaps of common values, and if those are uneven.
 
-    Those decide where the lanes are, if a few values are finer or the grid is uneven.
+    Common values decide where the lanes are, even if a few others are finer.
     """
     values, counts = np.unique_counts(column)
     usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
     common = counts >= max(usual / 10, _LEAST_REPEATS)
     if usual < _LEAST_REPEATS or common.sum() < 2:
-        return 0.0
+        return 0.0, False
     gaps = np.diff(values[common], prepend=-np.inf, append=np.inf)
     nearest = np.minimum(gaps[1:], gaps[:-1])
-    return float(
-        np.quantile(nearest, 0.97, weights=counts[common], method="inverted_cdf")
-    )
+    step = np.quantile(nearest, 0.97, weights=counts[common], method="inverted_cdf")
+    spans = np.maximum(step / nearest, 1)
+    misfits = np.abs(spans - np.rint(spans)) > 0.05
+    return float(step), bool(np.average(misfits, weights=counts[common]) > 0.1)
 
 
-def _blur(steps: Host, seed: int, site: Site) -> Array:
+def _blur(steps: Host, uneven: Host, seed: int, site: Site) -> Array:
     """Add the site's own stretch of one stream of noise, whatever the blocks are."""
     xp, d, chunks = site.xp, site.x.shape[1], []
     rng = np.random.Generator(np.random.PCG64(seed).advance(site.rows.start * d))
     for (chunk,) in site.backend.chunks(d, site.x):
-        noise = site.backend.put((rng.random(chunk.shape) - 0.5) * steps)
+        draws = rng.random(chunk.shape) - 0.5
+        # Flat noise would leave ripples on an uneven grid, so make it triangular.
+        flat = draws[:, uneven]
+        draws[:, uneven] = np.copysign(1 - np.sqrt(1 - 2 * np.abs(flat)), flat)
+        noise = site.backend.put(draws * steps)
         chunks.append(xp.astype(xp.astype(chunk, xp.float64) + noise, chunk.dtype))
     return xp.concat(chunks)
 
@@ -62,7 +67,9 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
 
     Rounding leaves empty lanes between rows, which a selective test would take for
     gaps between clusters. Dither before any transform, such as a log or PCA; then fit
-    and test the result. The noise's variance grows by ``step**2 / 12``.
+    and test the result. The noise's variance grows by ``step**2 / 12``. A column whose
+    gaps are found to be uneven, such as logs of counts, gets triangular noise of up to
+    its widest common gap either way, with twice that variance.
 
     Parameters
     ----------
@@ -92,11 +99,13 @@ def dither(x: Array, rng: Any = None, *, step: Any = None) -> Array:
     matrix, rng = as_matrix("x", given), check_rng(rng)
     steps = None if step is None else _check_steps(step, matrix.shape[1])
     rows = Rows(matrix, job=Job(1, 1))
+    uneven = np.zeros(rows.d, bool)
     if steps is None:
         sample, _ = sample_rows(rows, _SAMPLE_ROWS, 2**22)
         steps = grid_steps(sample)
         for column in np.flatnonzero(steps).tolist():
-            steps[column] = max(steps[column], _common_step(sample[:, column]))
-    blur = partial(_blur, steps, int(rng.integers(2**63)))
+            common, uneven[column] = _common_step(sample[:, column])
+            steps[column] = max(steps[column], common)
+    blur = partial(_blur, steps, uneven, int(rng.integers(2**63)))
     values = rows.collect(blur, rows.device_dtype, rows.d)
     return labelled_like(x, values if given.ndim == 2 else values[:, 0])
