@@ -97,6 +97,23 @@ class _FeatureLimits(NamedTuple):
 stored(_PlugIn, _FeatureLimits)
 
 
+def _more_cautious(
+    subject: Subject, test: ComparisonResult, region: Region
+) -> ComparisonResult:
+    """Take the p-value and the set of another reading, if that p-value is larger."""
+    log_pvalue, exact = region.log_pvalue()
+    test = replace(test, exact=test.exact and exact)
+    if log_pvalue <= test.log_pvalue:
+        return test
+    return replace(
+        test,
+        pvalue=math.exp(log_pvalue),
+        log_pvalue=log_pvalue,
+        intervals=subject.rows.export(region.intervals(), subject.rows.widest_dtype),
+        _region=region,
+    )
+
+
 def _test_batch(
     subject: Subject,
     pair: tuple[int, int],
@@ -116,23 +133,20 @@ def _test_batch(
             yield summarise(subject.rows, region, noise.name, noise.sigma, [pair])
         return
     readings, residuals = sampled_features(subject, *pair, values, columns)
-    n_walks, sizes = n_tests * len(readings), subject.clusters.sizes[list(pair)]
+    n_walks = n_tests * len(readings)
     given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
     regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
     for index in range(len(columns)):
-        own = regions[index :: len(columns)]
-        logs, settled = zip(*(region.log_pvalue() for region in own), strict=True)
-        larger, exact = own[int(np.argmax(logs))], all(settled)
-        test = summarise(subject.rows, larger, "sample cov", None, [pair])
-        if larger.law != own[0].law:  # Report Student's test, not its widened law.
-            naive, df = own[0].naive_pvalue(), int(sizes.sum()) - 2
-            test = replace(test, naive_pvalue=naive, df_noise=df)
+        first, *others = regions[index :: len(columns)]
+        test = summarise(subject.rows, first, "sample cov", None, [pair])
+        for region in others:
+            test = _more_cautious(subject, test, region)
         if residuals.norms[index] == 0 and test.statistic != 0:
             # With no spread inside the clusters, nothing measures the noise.
-            test, exact = replace(test, pvalue=1.0, log_pvalue=0.0), False
+            test = replace(test, pvalue=1.0, log_pvalue=0.0, exact=False)
         limits = _FeatureLimits(plug_in, index, test.pvalue)
-        yield replace(test, exact=exact, _limits=limits)
+        yield replace(test, _limits=limits)
 
 
 def _check_values(values: Any, x: Array) -> Array:
