@@ -35,8 +35,7 @@ def standardised(x):
 
 
 def components(x, count):
-    u, s, _ = np.linalg.svd(standardised(x), full_matrices=False)
-    return (u * s)[:, :count]
+    return principal(count)(standardised(x))
 
 
 def triangle(n, d, apart):
@@ -113,6 +112,15 @@ def beside_real_clusters(n, d, apart, mixing=None, **options):
         features=d - 1,
         **options,
     )
+
+
+def unequal_spread(few, deviation):
+    """Test a column of noise, where `few` rows with this deviation lie beside 200."""
+
+    def draw(rng):
+        return np.vstack([noise(few)(rng) * deviation + [20, 0], noise(200)(rng)])
+
+    return null(draw, test=feature, k=2, features=1)
 
 
 def one_cluster_too_many(n, correlation, **options):
@@ -213,6 +221,16 @@ def rotated(x):
     return x @ np.array([[0.8, 0.6], [-0.6, 0.8]])
 
 
+def principal(count):
+    """Return the leading principal components, with the columns' scales kept."""
+
+    def project(x):
+        u, s, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+        return (u * s)[:, :count]
+
+    return project
+
+
 KNOWN = {
     "k-means++": null(noise(), sigma=1),
     "k-means++, path": null(noise(), sigma=1, **PATH),
@@ -245,6 +263,7 @@ KNOWN = {
 DEFAULT = {
     "Round": null(noise()),
     "Round, n = 150, d = 10": null(noise(150, 10)),
+    "Round, d = 5": null(noise(d=5)),
     "Correlated": null(noise(40, mixing=MIXING)),
     "Scales 1, 10 and 100": null(noise(40, mixing=np.diag([1, 10, 100]))),
     "Standardised": null(lambda rng: standardised(noise(40, mixing=MIXING)(rng))),
@@ -272,6 +291,8 @@ DEFAULT = {
     ),
     "Feature, noise beside distant clusters": beside_real_clusters(60, 3, 1000),
     "Feature, correlated noise, one cluster too many": one_cluster_too_many(60, 0.9),
+    "Feature, 20 rows of deviation 2 beside 200 of 1": unequal_spread(20, 2),
+    "Feature, 20 rows of deviation 1.4 beside 200 of 1": unequal_spread(20, 1.4),
     "Feature, walk cut short": null(noise(100), test=feature, budget=0.002),
     "`values`, after PCA of noise": genes(0),
     "`values`, after PCA of real clusters": genes(3),
@@ -292,6 +313,13 @@ ROUNDED_DATA = {
     ),
     "300 x 2, scales 5 and 1, the first in steps of 0.1": rounded(
         300, [0.1, 0], (5, 1)
+    ),
+    "The same, rotated": rounded(300, [0.1, 0], (5, 1), then=rotated),
+    "200 x 3, one column in steps of 1, PCA": rounded(
+        200, [1, 0, 0], then=principal(3)
+    ),
+    "200 x 10, one column twice as wide in steps of 0.5, PCA to 5": rounded(
+        200, [0.5] + [0] * 9, [2] + [1] * 9, then=principal(5)
     ),
     "300 x 4, step 0.5": rounded(300, [0.5] * 4),
     "150 x 10, step 1": rounded(150, [1] * 10),

@@ -97,6 +97,23 @@ class _FeatureLimits(NamedTuple):
 stored(_PlugIn, _FeatureLimits)
 
 
+def _more_cautious(
+    subject: Subject, test: ComparisonResult, region: Region
+) -> ComparisonResult:
+    """Take the p-value and the set of another reading, if that p-value is larger."""
+    log_pvalue, exact = region.log_pvalue()
+    test = replace(test, exact=test.exact and exact)
+    if log_pvalue <= test.log_pvalue:
+        return test
+    return replace(
+        test,
+        pvalue=math.exp(log_pvalue),
+        log_pvalue=log_pvalue,
+        intervals=subject.rows.export(region.intervals(), subject.rows.widest_dtype),
+        _region=region,
+    )
+
+
 def _test_batch(
     subject: Subject,
     pair: tuple[int, int],
@@ -106,27 +123,30 @@ def _test_batch(
     power: float,
     n_tests: int,
 ) -> Iterator[ComparisonResult]:
-    def run(courses: Courses, laws: list[Law], name: str) -> list[ComparisonResult]:
+    def run(courses: Courses, laws: list[Law], n_walks: int) -> list[Region]:
         laws = [law.tempered(power) for law in laws]
-        regions = find_regions(subject, courses, laws, n_tests=n_tests)
-        return [summarise(subject.rows, r, name, noise.sigma, [pair]) for r in regions]
+        return find_regions(subject, courses, laws, n_tests=n_walks)
 
     if noise.kind != "unknown":
         features = given_features(subject, *pair, noise, columns)
-        yield from run(*on_lines(subject, pair, noise, features), noise.name)
+        for region in run(*on_lines(subject, pair, noise, features), n_tests):
+            yield summarise(subject.rows, region, noise.name, noise.sigma, [pair])
         return
     readings, residuals = sampled_features(subject, *pair, values, columns)
-    given = subject.request, pair, values.values, columns, power, n_tests
+    n_walks = n_tests * len(readings)
+    given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
-    found = [run(*on_arcs(subject, pair, r, residuals), "sample cov") for r in readings]
-    for index, tests in enumerate(zip(*found, strict=True)):
-        test = max(tests, key=lambda test: test.log_pvalue)
-        exact = all(each.exact for each in tests)
+    regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
+    for index in range(len(columns)):
+        first, *others = regions[index :: len(columns)]
+        test = summarise(subject.rows, first, "sample cov", None, [pair])
+        for region in others:
+            test = _more_cautious(subject, test, region)
         if residuals.norms[index] == 0 and test.statistic != 0:
             # With no spread inside the clusters, nothing measures the noise.
-            test, exact = replace(test, pvalue=1.0, log_pvalue=0.0), False
+            test = replace(test, pvalue=1.0, log_pvalue=0.0, exact=False)
         limits = _FeatureLimits(plug_in, index, test.pvalue)
-        yield replace(test, exact=exact, _limits=limits)
+        yield replace(test, _limits=limits)
 
 
 def _check_values(values: Any, x: Array) -> Array:
@@ -211,8 +231,9 @@ def compare_features(
     that those means have the same average in `a` as in `b`; other columns may differ.
     The statistic is the column's mean in `a` less its mean in `b`, and the test is
     two-sided. By default the noise is estimated from the rows of `a` and `b`, which may
-    be fewer than the columns, and the test is a selective form of Student's. Its
-    result refers to `x` and `values`, to find confidence intervals when asked.
+    be fewer than the columns, and the test is a selective form of Student's, widened
+    as Welch's is where the smaller cluster has the larger spread. Its result refers to
+    `x` and `values`, to find confidence intervals when asked.
 
     Parameters
     ----------
@@ -263,7 +284,8 @@ def compare_features(
     columns = _check_features(features, names)
 
     subject, tests = Subject(request, len(columns)), list[ComparisonResult]()
-    width = TRACK_ENTRIES // (3 * max(request.x.shape))
+    n_readings = 2 if noise.kind == "unknown" else 1
+    width = TRACK_ENTRIES // (3 * n_readings * max(request.x.shape))
     width = min(max(width, 1), _WIDEST_BATCH)
     column = subject.rows.beside(tested)
     if values is not None:
