@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import signal
 import time
 
@@ -15,6 +16,7 @@ from jobs import JOBS, X, assert_same, fit_fields
 import centroidal as ct
 from centroidal._blocks import _dask
 from centroidal._blocks._parcels import Memo
+from centroidal._blocks._shares import share_out
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -61,6 +63,28 @@ def test_a_client_that_is_not_the_default(cluster):
         assert_same(JOBS["step"](put), JOBS["step"](np.asarray))
 
 
+def test_chunks_are_shared_evenly_and_moved_as_little_as_that_allows():
+    holders, threads = (
+        [["a"]] * 5 + [["a", "b"], ["gone"], ["c"]],
+        {"a": 2, "b": 1, "c": 1},
+    )
+    moved = share_out([10] * 8, holders, threads, may_move=True)
+    assert moved == {"a": [0, 1, 2, 3], "b": [4, 5], "c": [6, 7]}
+    assert share_out([10] * 8, holders, threads, may_move=False)["a"] == [0, 1, 2, 3, 4]
+
+
+def test_a_stored_fit_outlives_the_data_on_the_cluster(client):
+    x = put(X).persist()
+    stored = pickle.dumps(ct.kmeans(x, 3, rng=0))
+    del x
+    assert eventually(lambda: not any(client.has_what().values()))
+    found, expected = (
+        ct.compare_clusters(X, fit, 0, 1, condition="path").log_pvalue
+        for fit in (pickle.loads(stored), ct.kmeans(X, 3, rng=0))
+    )
+    assert found == expected
+
+
 def test_a_nan_in_the_last_chunk_is_named(client):
     with pytest.raises(ValueError, match="NaN at row 400, column 1"):
         ct.kmeans(put(np.vstack([X, [0, np.nan, 0]])), 2)
@@ -90,10 +114,12 @@ def test_traffic_and_the_graph_do_not_grow(client, cluster, monkeypatch):
     monkeypatch.setattr(_dask, "_FAN_IN", 2)
     monkeypatch.setattr(_dask, "_LANE_BYTES", 1)
     x, tally, held = noise(600_000), Tally(cluster.scheduler), []
-    before = sum(client.run(received).values())
+    totals = []
     cluster.scheduler.add_plugin(tally, name="tally")
 
     def count_states(fit):
+        if fit.n_iter in (1, 10):
+            totals.append(sum(client.run(received).values()))
         if fit.n_iter == 10:
             held.extend(client.run(states_held).values())
 
@@ -107,7 +133,7 @@ def test_traffic_and_the_graph_do_not_grow(client, cluster, monkeypatch):
     cluster.scheduler.remove_plugin("tally")
     assert max(tally.results) < 2000
     assert max(tally.graphs) < 50
-    assert sum(client.run(received).values()) - before < x.nbytes / 60
+    assert totals[1] - totals[0] < x.nbytes / 60
     assert 0 < sum(held) <= 8
 
 

@@ -72,6 +72,8 @@ def test_numbers_as_names():
     with pytest.raises(ValueError, match="more than one column"):
         plot.clusters(shifted, ct.kmeans(shifted, 2), columns=[1, 2])
     fit = ct.kmeans(years, 2, rng=0)
+    table = ct.compare_features(years, fit, 0, 1, features=2021, condition="path")
+    assert table.features == (2021,)
     ax = plot.clusters(years, fit, columns=years.columns[:0:-1])
     np.testing.assert_array_equal(ax.collections[0].get_offsets(), X[:, :0:-1])
 

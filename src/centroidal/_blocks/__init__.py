@@ -4,7 +4,7 @@ from ._assignment import Assigned, Assignment
 from ._rows import Rows, float_dtype
 from ._seeds import SeedDistances
 from ._select import Job
-from ._site import Column, RowState, Site, UsersTask
+from ._site import Column, Kept, RowState, Site, UsersTask
 from ._survey import check_magnitude
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Assignment",
     "Column",
     "Job",
+    "Kept",
     "RowState",
     "Rows",
     "SeedDistances",

@@ -27,6 +27,7 @@ from .._sources import Piece, Source
 from .._sources._dask import DaskSource
 from ._local import LocalBlocks, piece_sites
 from ._parcels import Memo, Packer, unpack
+from ._shares import share_out
 from ._site import Column, Merge, Plan, Task, run_in_turn
 
 T = TypeVar("T")
@@ -172,16 +173,17 @@ class DaskBlocks:
         with self._client.as_current():
             wait(chunks)
         self._workers, holders = self._client.nthreads(), self._client.who_has(chunks)
-        shares: dict[str | None, list[int]] = {}
-        for index, chunk in enumerate(chunks):
-            worker = min(holders[chunk.key], default=None)
-            shares.setdefault(worker, []).append(index)
+        places = [holders[chunk.key] for chunk in chunks]
+        shares = share_out(sizes, places, self._workers, may_move=self._fits)
         self._lanes = []
         for worker, share in shares.items():
+            for index in share:
+                if list(places[index]) != [worker]:
+                    chunks[index] = self._on_worker(worker, _same, chunks[index])
             if worker not in self._memos:
                 self._memos[worker] = self._on_worker(worker, Memo)
             size = sum(sizes[i] for i in share) * self._array.nbytes / self._plan.n
-            threads = self._workers.get(worker or "", 1)
+            threads = self._workers[worker]
             count = min(threads * math.ceil(size / threads / _LANE_BYTES), len(share))
             self._lanes += [(worker, share[lane::count]) for lane in range(count)]
 

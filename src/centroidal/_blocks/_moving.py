@@ -16,7 +16,7 @@ from .._arrays import Array, Host, to_host
 from .._kernels import Backend, Tracks
 from .._kernels._sets import intersect
 from ._rows import Rows
-from ._site import Column, RowState, Site
+from ._site import Column, Kept, RowState, Site
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Part:
     def wide_x(self) -> Array:
         return self.xp.astype(self.x, self.xp.float64, copy=False)
 
-    def read(self, column: Column) -> Array:
+    def read(self, column: Column | Kept) -> Array:
         site, within = self.site, self.within
         if not isinstance(within, slice):
             return self.pick(column.read(site, site.rows))

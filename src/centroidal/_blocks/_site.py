@@ -7,7 +7,7 @@ refer to `Rows`. What it returns is small; what belongs to each row is a `RowSta
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -112,6 +112,16 @@ class Column:
         places = site.backend.put(columns - span.start)
         parts = [xp.take(chunk, places, axis=1) for _, chunk in self.chunks(site, span)]
         return xp.astype(xp.concat(parts), xp.float64, copy=False)
+
+
+class Kept(NamedTuple):
+    """A `RowState` that is read as a `Column` is."""
+
+    state: RowState[Array]
+
+    def read(self, site: "Site", rows: slice) -> Array:
+        first = site.rows.start
+        return self.state.get(site)[rows.start - first : rows.stop - first, ...]
 
 
 @dataclass(eq=False)

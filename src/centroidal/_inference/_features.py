@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,9 +19,9 @@ from .._arrays import (
 )
 from .._blocks import Column, Site, check_magnitude
 from .._blocks._moving import TRACK_ENTRIES
-from .._checks import check_choice, check_integer
+from .._checks import check_choice
 from .._clustering import KMeansResult
-from .._frames import check_by_row, columns_of
+from .._frames import check_by_row, columns_of, find_column
 from .._limits import LARGEST
 from .._progress import counted
 from .._public import public
@@ -168,39 +167,15 @@ def _check_entries(column: Column, width: int, site: Site) -> None:
             check_magnitude("values", float(xp.max(xp.abs(wide))), 0, LARGEST)
 
 
-def _is_ambiguous(feature: Any, names: Sequence[Any]) -> bool:
-    """Tell whether a name repeats, or a column's number is another's name."""
-    if isinstance(feature, str):
-        return names.count(feature) > 1
-    return (
-        isinstance(feature, Integral)
-        and feature in names
-        and names.index(feature) != feature
-    )
-
-
 def _check_features(features: Any, names: Sequence[Any]) -> Host:
     if features is None:
         return np.arange(len(names))
     features = to_host(features).tolist() if is_array(features) else features
     many = hasattr(features, "__iter__") and not isinstance(features, str)
-    places, columns = (
-        {name: i for i, name in enumerate(names) if isinstance(name, str)},
-        [],
-    )
-    for feature in features if many else [features]:
-        if _is_ambiguous(feature, names):
-            raise ValueError(
-                f"`features` has {feature!r}, which could mean more than one column. "
-                "Give the columns different names, which are not numbers."
-            )
-        if isinstance(feature, str) and feature not in places:
-            raise ValueError(
-                f"`features` names {feature!r}, which is no column. Pass column "
-                "numbers, or names of the columns of a data frame."
-            )
-        number = places[feature] if isinstance(feature, str) else feature
-        columns.append(check_integer("features", number, low=0, high=len(names) - 1))
+    many = many and not (isinstance(features, tuple) and features in names)
+    columns = [
+        find_column("features", f, names) for f in (features if many else [features])
+    ]
     if not columns or len(set(columns)) < len(columns):
         raise ValueError(
             f"`features` is {features!r}. Pass one or more different columns."

@@ -117,7 +117,7 @@ def invert(name: str, precision: Any, d: int) -> Host:
 
 
 class Noise(NamedTuple):
-    """A checked noise model; `kind` is the name that results give it."""
+    """A checked noise model."""
 
     kind: Literal["sigma", "median", "cov", "unknown"]
     sigma: float | None = None
@@ -142,7 +142,7 @@ class Noise(NamedTuple):
         weights = subject.clusters.contrast(a, b)
         if self.row_cov is None:
             return math.sqrt(np.abs(weights).sum()), None
-        return self.row_cov.spread(weights[to_host(subject.fit.labels)])
+        return self.row_cov.spread(weights[subject.every_label])
 
 
 def check_sigma(sigma: Any, others: str) -> Noise:

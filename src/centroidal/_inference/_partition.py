@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host
-from .._blocks import Column
+from .._blocks import Column, Kept
 from .._blocks._moving import Part
 
 
 class Partition(NamedTuple):
     """It holds no rows, so tasks may refer to it."""
 
-    column: Column
+    column: Column | Kept
     """The labels."""
     means: Host
     """The clusters' own, which differ from the centres short of convergence."""

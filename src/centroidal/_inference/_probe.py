@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Host, to_host
+from .._arrays import Array, Host
 from .._blocks import RowState, Site
 from .._blocks._moving import MovingRows
 from .._clustering import Seeding, first_centers
@@ -84,7 +84,7 @@ class Prober:
         self._subject, self._at_rest, self._flags = subject, at_rest, flags
         self._final = subject.clusters.column
         if moving.rows is not subject.rows:
-            self._final = moving.rows.beside(to_host(subject.fit.labels))
+            self._final = moving.rows.beside(subject.every_label)
         self._starts: dict[tuple[int, ...], Host] = {}
         self._bounds = self._window = bounds
         self._step_work = step_work(moving, subject.k)

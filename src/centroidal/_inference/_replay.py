@@ -7,8 +7,9 @@ import numpy as np
 from .._arrays import Host
 from .._clustering import RESTART_TIE, Assigner, Recipe, Seeding, Stage, improves, lloyd
 from .._kernels._polynomials import powers
+from .._kernels._seeds import SEED_TIE
 
-FARTHEST_TIE = 2.0**-29
+FARTHEST_TIE = 2 * SEED_TIE
 """A refill takes the first of the rows that are the farthest up to about this share."""
 
 

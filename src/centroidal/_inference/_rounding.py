@@ -145,7 +145,7 @@ class Rounding:
         rows, clusters = self._subject.rows, self._subject.clusters
         if (count := min(count, rows.n)) not in self._samples:
             x, index = sample_rows(rows, count, 2**21)
-            labels = rows.gather(lambda s, few: clusters.labels(Part(s, few)), index)
+            labels = self._subject.labels_of(index)
             self._samples[count] = x, labels
         return self._samples[count]
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, Host, as_data, as_matrix, check_same_place, to_host
-from .._blocks import Assignment, Job, Rows, Site
+from .._blocks import Assignment, Job, Kept, Rows, Site
 from .._blocks._moving import Part, Parts
 from .._checks import check_choice, check_flag, check_integer, check_real
-from .._clustering import KMeansResult, Recipe, signature
+from .._clustering import KMeansResult, Recipe, as_fit, signature
 from .._frames import check_columns, columns_of
 from .._results import stored
 from .._sources import Piece, Source
@@ -79,12 +79,7 @@ stored(Request, Source, Piece)
 def check_request(
     x: Any, fit: Any, condition: Any, budget: Any, independent_init: Any
 ) -> Request:
-    fit = getattr(fit, "result_", fit)  # From `centroidal.sklearn.KMeans`.
-    if not isinstance(fit, KMeansResult):
-        raise TypeError(
-            f"`fit` is a {type(fit).__name__}. Pass a result of `kmeans`, or a fitted "
-            "`centroidal.sklearn.KMeans`."
-        )
+    fit = as_fit(fit)
     if (recipe := fit._recipe) is None:
         raise ValueError(
             "`fit` was rebuilt by JAX, which keeps no record of how it was made. "
@@ -144,8 +139,14 @@ class Subject:
         assignment.step(self.centers)
         if not math.isclose(assignment.inertia(), self.fit.inertia, rel_tol=1e-12):
             raise not_the_data("it gives another inertia")
-        labels = assignment.last.labels
-        column = rows.beside(as_data("fit.labels", self.fit.labels))
+        labels, given = (
+            assignment.last.labels_alone(),
+            as_data("labels", self.fit.labels),
+        )
+        if getattr(given, "is_graph", False):
+            # Lazy labels are only these again, and may refer to a cluster that is gone.
+            return Partition(Kept(labels), assignment.means(), assignment.sizes())
+        column = rows.beside(given)
 
         def changes(site: Site) -> int:
             theirs = site.xp.astype(column.read(site, site.rows), site.xp.int32)
@@ -154,6 +155,17 @@ class Subject:
         if rows.sum(changes):
             raise not_the_data("it gives other labels")
         return Partition(column, assignment.means(), assignment.sizes())
+
+    def labels_of(self, rows: Host) -> Host:
+        """Bring the final labels of some rows to the host."""
+        clusters = self.clusters
+        return self.rows.gather(
+            lambda site, few: clusters.labels(Part(site, few)), rows
+        )
+
+    @property
+    def every_label(self) -> Host:
+        return self.labels_of(np.arange(self.rows.n))
 
     def sum(self, task: Callable[[Part], Array]) -> Host:
         """Add up an array that a task makes of each part of the rows."""

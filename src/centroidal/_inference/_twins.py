@@ -12,7 +12,7 @@ from itertools import chain
 
 import numpy as np
 
-from .._arrays import Host, to_host
+from .._arrays import Host
 from .._clustering import Seeding
 from .._kernels._sets import clip, intersect, subtract, union
 from ._laws import Weight
@@ -36,7 +36,7 @@ def twins_of_start(subject: Subject) -> list[Seeding]:
     )
     if others or seeding.candidates is None or not pays:
         return []
-    return _family(seeding, to_host(subject.fit.labels))[1:]
+    return _family(seeding, subject.every_label)[1:]
 
 
 def _family(seeding: Seeding, labels: Host) -> list[Seeding]:
