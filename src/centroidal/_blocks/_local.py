@@ -89,9 +89,11 @@ class LocalBlocks:
         if isinstance(task, UsersTask):
             return run_in_turn(sites, task, merge)
         lanes, threads = self._lanes(sites)
-        return reduce_tasks(
-            lambda i: run_in_turn(lanes[i], task, merge), merge, len(lanes), threads
-        )
+
+        def run(lane: int) -> T:
+            return run_in_turn(lanes[lane], task, merge)
+
+        return reduce_tasks(run, merge, len(lanes), threads, sites[0].kernels.linger)
 
     def collect(self, task: Task[Array], dtype: Any, shape: tuple[int, ...]) -> Array:
         x = self._x

@@ -1,14 +1,20 @@
 """Read a file ahead of the threads that compute on it."""
 
+import os
 import threading
 from collections import OrderedDict
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 
 from .._arrays import Array
 from .._sources import Source
-from ._threads import pool
 
 _BYTES_AHEAD = 2**26
+
+
+@cache
+def _readers(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="centroidal-reader")
 
 
 def rows_to_read(source: Source, block_rows: int) -> int:
@@ -31,7 +37,7 @@ class ReadAhead:
     def _request(self, start: int) -> None:
         if start not in self._recent and start < self._n:
             rows = slice(start, min(start + self._stride, self._n))
-            self._recent[start] = pool("read").submit(self._source.read, rows)
+            self._recent[start] = _readers(os.getpid()).submit(self._source.read, rows)
             if len(self._recent) > 2 * self._depth + 1:
                 self._recent.popitem(last=False)
 

@@ -1,17 +1,26 @@
-"""Run tasks that release the GIL on several threads."""
+"""Run tasks that release the GIL on several threads.
+
+A pass can be over in 200 microseconds, and to wake a sleeping thread takes a good part
+of that. So a thread first lingers: it watches a counter for a moment, without the GIL.
+"""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
+from .._arrays import Host
 from .._config import settings
 
 T = TypeVar("T")
+Linger: TypeAlias = Callable[[Host, int], object]
+"""Returns once a counter has reached a value, or a moment has passed."""
 
 
 def thread_count() -> int:
@@ -22,23 +31,62 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
+class _Mailbox:
+    """A queue with one reader, who can linger before it sleeps."""
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[Any] = SimpleQueue()
+        self._sent, self._read = np.zeros(1, np.int64), 0
+
+    def send(self, item: object) -> None:
+        self._queue.put(item)
+        self._sent[0] += 1
+
+    def read(self, linger: Linger | None) -> Any:
+        self._read += 1
+        if linger is not None and self._queue.empty():
+            linger(self._sent, self._read)
+        return self._queue.get()
+
+
 @cache
-def _pool(purpose: str, process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(os.cpu_count() or 1, 16), f"centroidal-{purpose}")
+def _idle_helpers(process: int) -> list[_Mailbox]:
+    return []  # One list for each process: a forked child has no threads.
 
 
-def pool(purpose: str) -> ThreadPoolExecutor:
-    """Return this process's own: a forked child has none of its parent's threads."""
-    return _pool(purpose, os.getpid())
+def _serve(jobs: _Mailbox, idle: list[_Mailbox]) -> None:
+    def run(work: Callable[[], None], outcomes: _Mailbox, linger: Linger) -> Linger:
+        failure = None
+        try:
+            work()
+        except BaseException as error:
+            failure = error
+        idle.append(jobs)
+        outcomes.send(failure)
+        return linger
+
+    linger = None
+    while True:
+        linger = run(*jobs.read(linger))
 
 
-def run_tasks(task: Callable[[int], None], count: int, threads: int) -> None:
+def _helper() -> _Mailbox:
+    idle = _idle_helpers(os.getpid())
+    with suppress(IndexError):
+        return idle.pop()
+    jobs = _Mailbox()
+    threading.Thread(None, _serve, "centroidal", (jobs, idle), daemon=True).start()
+    return jobs
+
+
+def run_tasks(
+    task: Callable[[int], None], count: int, threads: int, linger: Linger | None = None
+) -> None:
     """Call ``task(0)`` to ``task(count - 1)``, in any order.
 
-    The caller works too, so it never waits for a pool that other callers keep
-    busy, and it sees Ctrl-C after one task.
+    The caller works too, so it sees Ctrl-C after one task.
     """
-    waiting = deque(range(count))
+    waiting, outcomes, helpers = deque(range(count)), _Mailbox(), 0
 
     def work() -> None:
         try:
@@ -51,18 +99,22 @@ def run_tasks(task: Callable[[int], None], count: int, threads: int) -> None:
         finally:
             waiting.clear()
 
-    helpers = []
-    with suppress(RuntimeError):  # Pools close when the main thread ends.
-        for _ in range(min(threads, count) - 1):
-            helpers.append(pool("compute").submit(work))
+    with suppress(RuntimeError):  # No thread can start once the main one has ended.
+        while helpers < min(threads, count) - 1:
+            _helper().send((work, outcomes, linger))
+            helpers += 1
     work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for _ in range(helpers):
+        if isinstance(failure := outcomes.read(linger), BaseException):
+            raise failure
 
 
 def reduce_tasks(
-    task: Callable[[int], T], merge: Callable[[T, T], T], count: int, threads: int
+    task: Callable[[int], T],
+    merge: Callable[[T, T], T],
+    count: int,
+    threads: int,
+    linger: Linger | None,
 ) -> T:
     """Merge the results of `run_tasks` in order, each as soon as its turn comes."""
     early: dict[int, T] = {}
@@ -78,5 +130,5 @@ def reduce_tasks(
                 result, turn = early.pop(turn), turn + 1
                 merged.append(merge(merged.pop(), result) if merged else result)
 
-    run_tasks(run, count, threads)
+    run_tasks(run, count, threads, linger)
     return merged[0]

@@ -16,7 +16,6 @@ import numpy as np
 
 from .._arrays import Host
 from .._blocks import Rows
-from .._blocks._moving import Part
 from ._lattice import Lanes, hidden_lanes
 from ._noise import Noise
 from ._subject import Subject
@@ -142,11 +141,10 @@ class Rounding:
 
     def _sample(self, count: int) -> tuple[Host, Host]:
         """Return up to so many of the rows, and their labels."""
-        rows, clusters = self._subject.rows, self._subject.clusters
+        rows = self._subject.rows
         if (count := min(count, rows.n)) not in self._samples:
             x, index = sample_rows(rows, count, 2**21)
-            labels = self._subject.labels_of(index)
-            self._samples[count] = x, labels
+            self._samples[count] = x, self._subject.labels_of(index)
         return self._samples[count]
 
     def _pair(self, a: int, b: int, direction: Host, count: int) -> _Pair:

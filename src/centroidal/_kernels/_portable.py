@@ -62,6 +62,9 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
         """Return the number of rows to put in a block."""
         return max(min(4 * self.backend.chunk_entries, 2**22), k)
 
+    def linger(self, counter: Host, value: int) -> None:
+        """Wait a moment at most, without the GIL, for a counter to reach a value."""
+
     def extent(self, x: Array) -> tuple[float, float]:
         """Return the largest and the smallest nonzero size; infinity for a NaN."""
         extent = self.backend.compiled(_extent)
