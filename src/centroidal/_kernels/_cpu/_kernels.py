@@ -1,6 +1,7 @@
 """The tuned twin of each portable primitive: a thin face on the kernels."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -11,30 +12,21 @@ from .._portable import Clusters
 from .._types import Block, Frame
 from . import _seeds, _sums
 from ._centers import CpuCenters, Layout
-from ._compile import hot_kernel
 from ._intervals import CpuIntervals
 from ._kernel_means import CpuKernelMeans
 from ._labeller import LARGEST_BLOCK, Labeller
+from ._linger import linger
 from ._seeds import Seeder
-from ._simd import LANES, TILE, watch
+from ._simd import LANES, TILE
 from ._sums import Sums
 from ._tiles import padded
 
-_LOOKS = 2**20
-"""They take a few tenths of a millisecond."""
 _NO_WEIGHTS = np.empty(0)
 _NO_WEIGHTS.flags.writeable = False
 
 
 def _weights(block: Block) -> Host:
     return _NO_WEIGHTS if block.weights is None else block.weights
-
-
-@hot_kernel
-def _linger(counter: Host, value: int) -> None:
-    for _ in range(_LOOKS):
-        if watch(counter) >= value:
-            return
 
 
 class CpuKernels(CpuIntervals, CpuKernelMeans):
@@ -52,7 +44,8 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
         return min(padded(math.ceil(n / count), TILE), LARGEST_BLOCK)
 
     def linger(self, counter: Host, value: int) -> None:
-        _linger(counter, value)
+        if hasattr(os, "sched_yield"):
+            linger(counter, value)
 
     def extent(self, x: Array) -> tuple[float, float]:
         return _sums.extent(x, x.size)

@@ -197,17 +197,6 @@ def gather(typing: Any, array: Any, offsets: Any) -> Any:
 
 
 @_instruction
-def watch(typing: Any, counter: Any) -> Any:
-    """Read the first entry of an int64 array, which another thread may be changing."""
-
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        address = context.make_array(counter)(context, builder, args[0]).data
-        return builder.load_atomic(address, "monotonic", 8)
-
-    return types.int64(counter), emit
-
-
-@_instruction
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         address = _address(context, builder, sig, args, ir.IntType(8))

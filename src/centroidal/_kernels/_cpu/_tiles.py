@@ -1,5 +1,6 @@
 """Tiles: `TILE` rows in float32, transposed so that vector lanes run across rows."""
 
+import ctypes
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,7 +54,7 @@ def padded(count: int, multiple: int) -> int:
 def aligned(size: int) -> Host:
     """Allocate float32 entries from the start of a cache line."""
     raw = np.empty(size + 16, np.float32)
-    start = -raw.__array_interface__["data"][0] % 64 // 4
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // 4
     return raw[start : start + size]
 
 
