@@ -45,12 +45,11 @@ def three_jobs(x):
         nonlocal start
         times[name], start = (time.perf_counter() - start, outcome), time.perf_counter()
 
+    note("`quadrature`, 64 nodes", ct.quadrature(x, 64, rng=0).indices.sum())
     fit = ct.kmeans(x, 16, max_iter=UPDATES, rng=0)
     note("k-means++ and 20 updates, k = 16", fit.inertia)
     test = ct.compare_clusters(x, fit, 0, 1, sigma=1, condition="path")
     note("Path test of that fit", test.log_pvalue)
-    del fit
-    note("`quadrature`, 64 nodes", ct.quadrature(x, 64, rng=0).indices.sum())
     return times
 
 
@@ -167,7 +166,7 @@ def cluster(options):
             print(f"| {n // 16:,} | {updates} | {sent:,.0f} | {tasks} |")
 
         x = spread(20_000_000)
-        held = x.compute()
+        held = np.concatenate([blobs(len(x) // 16, 16, 96, i) for i in range(16)])
         start = {"init": held[:64], "max_iter": UPDATES}
         ours, expected = ct.kmeans(x, 64, **start), ct.kmeans(held, 64, **start)
         np.testing.assert_array_equal(ours.labels, expected.labels)
@@ -181,6 +180,11 @@ def cluster(options):
         times = dict(zip(calls, in_turns(calls.values()), strict=True))
         peer = dask_ml.cluster.KMeans(64, tol=0, **start)
         times["dask-ml"] = seconds(lambda: peer.fit(x))
+        lopsided = x.map_blocks(np.copy).persist(workers=min(client.nthreads()))
+        wait(lopsided)
+        times["Dask, all chunks on one worker at first"] = seconds(
+            lambda: ct.kmeans(lopsided, 64, **start)
+        )
     print("\n| 20,000,000 x 16, k = 64 | Seconds | Share of the speed |\n|---|---|---|")
     for name, taken in times.items():
         print(f"| {name} | {taken:.1f} | {times['In memory'] / taken:.1%} |")
@@ -207,7 +211,7 @@ def seeding(options):
         passes.append(blocks.slices[-1].stop)
         return reduce(blocks, *args)
 
-    print("| Data | k | Inertia over k-means++'s | Passes | Those of k-means++ |")
+    print("| Data | k | Inertia over k-means++'s | Rounds | Those of k-means++ |")
     print("|---" * 5 + "|")
     for name, (x, k) in cases.items():
         inertias, counts = [], []

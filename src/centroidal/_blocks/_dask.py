@@ -28,7 +28,7 @@ from .._sources._dask import DaskSource
 from ._local import LocalBlocks, piece_sites
 from ._parcels import Memo, Packer, unpack
 from ._shares import share_out
-from ._site import Column, Merge, Plan, Task, run_in_turn
+from ._site import Column, Held, Merge, Plan, Task, run_in_turn
 
 T = TypeVar("T")
 
@@ -133,6 +133,8 @@ class DaskBlocks:
             memory = sum(worker["memory_limit"] or MEMORY_LIMIT for worker in workers)
         self._fits = x.nbytes <= memory / 4
         self.spare_bytes = x.nbytes if self._fits else 0
+        if self._fits and x.dtype.itemsize >= np.dtype(plan.dtype).itemsize:
+            plan.copies = Held()  # Chunks that came over the network are unaligned.
         self._packer, self._local = Packer(), list[LocalBlocks]()
         self._spread: dict[Column | None, _Spread] = {}
         self._memos: dict[str | None, Any] = {}

@@ -108,11 +108,11 @@ class Rows:
             self.plan.weight_scale = weight_scale(self.blocks)
         if centers is None or self._may_round:
             found = self._survey()
-            self.largest, origin = found.largest, found.origin()
-            self.smallest, least = (
+            self.largest, self.smallest = (
+                found.largest,
                 min(found.smallest, found.largest),
-                found.least_weight,
             )
+            origin, least = found.origin(), found.least_weight
         else:
             self.largest = self.smallest = float(np.abs(centers).max())
             origin, least = centers.mean(axis=0, dtype=np.float64), 1.0
@@ -134,26 +134,19 @@ class Rows:
         threads, most = _FIXED_BLOCKS if job.inexact_sums else (threads, n)
         size = min(kernels.block_rows(n, self.d, job.k, threads), most)
         row_bytes, spare = self.d * np.dtype(self.dtype).itemsize, _ALLOWANCE
-        streams = isinstance(x, Source) and x.streams
+        streams, backend = isinstance(x, Source) and x.streams, kernels.backend
+        dtype = getattr(backend.xp, self.dtype.__name__)
         if isinstance(x, Source):
-            held, ready = x.in_memory, x.in_memory and x.dtype == self.device_dtype
+            held, ready = x.in_memory, x.in_memory and x.dtype == dtype
         else:
-            held, ready = (
-                not is_mapped(x),
-                kernels.backend.is_ready(
-                    x, getattr(kernels.backend.xp, self.dtype.__name__)
-                ),
-            )
+            held, ready = not is_mapped(x), backend.is_ready(x, dtype)
         if held:
-            spare += n * self.d * _bytes_per_entry(kernels.backend, x)
+            spare += n * self.d * _bytes_per_entry(backend, x)
         if not ready:
             spare -= n * row_bytes
         keeps_rows = spare >= 0 and not streams
-        if (
-            job.passes <= 1
-            and kernels.threaded
-            and not (ready or isinstance(x, Source))
-        ):
+        is_brief = job.passes <= 1 and kernels.threaded and not isinstance(x, Source)
+        if is_brief and not ready:
             # Rows that are used once are best converted within the cache.
             keeps_rows, size = False, min(size, max(_CACHED_BYTES // row_bytes, 1024))
         elif not keeps_rows:

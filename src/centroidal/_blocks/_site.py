@@ -136,6 +136,8 @@ class Plan:
     """Whether a block is read and converted only once."""
     keeps_state: bool
     """Whether a `RowState` outlasts a task."""
+    copies: Held | None = None
+    """Keeps converted blocks where sites do not last, if memory allows."""
     weights: Column | None = None
     weight_scale: float = 1.0
     """The power of two that brings the largest weight to between 1/2 and 1."""
@@ -173,9 +175,21 @@ class Site:
     @property
     def x(self) -> Array:
         if self._x is None:
-            dtype = getattr(self.xp, self.plan.dtype.__name__)
-            self._x = self.backend.convert(self.adopt(self._read(self.rows)), dtype)
+            copies = self.plan.copies
+            known = None if copies is None else copies.get(self.rows.start)
+            self._x = self._convert() if known is None else known
         return self._x
+
+    def _convert(self) -> Array:
+        backend, plan = self.backend, self.plan
+        given, dtype = (
+            self.adopt(self._read(self.rows)),
+            getattr(self.xp, plan.dtype.__name__),
+        )
+        x = backend.convert(given, dtype)
+        if plan.copies is not None and not backend.is_ready(given, dtype):
+            plan.copies[self.rows.start] = x
+        return x
 
     def weights(self) -> Array:
         """Return the rows' float64 weights, in the plan's scale."""

@@ -54,7 +54,7 @@ def padded(count: int, multiple: int) -> int:
 def aligned(size: int) -> Host:
     """Allocate float32 entries from the start of a cache line."""
     raw = np.empty(size + 16, np.float32)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // 4
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // 4
     return raw[start : start + size]
 
 
