@@ -165,7 +165,7 @@ JOBS = {
     "predict": ("predict", predict, HEADLINE, VARIED),
     "small": ("Small fits: k-means++ and 20 updates, warm", seeded, SMALL, []),
     "portable": ("20 updates on the portable path", portable, HEADLINE, []),
-    "jax": ("20 updates on JAX arrays, compiled", jax, HEADLINE, []),
+    "jax": ("20 updates on JAX arrays", jax, HEADLINE, []),
 }
 PEAKS = {}
 
