@@ -39,6 +39,7 @@ def as_values(backend: Backend, result: Any) -> Array:
             result = np.asarray(unlabelled("values", given))
         if result.dtype.kind not in "biufc":
             raise TypeError(f"`f` returned {result!r}. It must return numbers.")
+        result = np.asarray(result, order="C")  # Else the layout would order the sums.
     # A copy, since `f` may reuse its buffer.
     return backend.xp.asarray(backend.adopt(detached(result)), copy=True)
 
