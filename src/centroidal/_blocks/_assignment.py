@@ -2,13 +2,12 @@
 
 import math
 import operator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Host
-from .._kernels import Block, PortableKernels
+from .._kernels import PortableKernels
 from .._kernels._backend import NUMPY
 from .._kernels._exact import sizes
 from .._kernels._portable import Clusters
@@ -16,10 +15,6 @@ from ._rows import Rows
 from ._site import Prepared, RowState, Site
 
 _ON_HOST = PortableKernels(NUMPY)
-
-
-def _nearest(centers: Prepared, site: Site) -> Array:
-    return site.kernels.nearest(Block(site.x, None), centers.at(site))
 
 
 class Assigned(NamedTuple):
@@ -38,16 +33,14 @@ class Assigned(NamedTuple):
         def label(site: Site) -> Array:
             cache = caches.peek(site)
             return (
-                _nearest(prepared, site)
-                if cache is None
-                else site.kernels.labels(cache)
+                prepared.nearest(site) if cache is None else site.kernels.labels(cache)
             )
 
         return cls(prepared, caches, RowState(label))
 
     def labels_alone(self) -> RowState[Array]:
         """Return labels that do not keep the caches alive."""
-        labels = RowState(partial(_nearest, self.centers))
+        labels = RowState(self.centers.nearest)
         labels.held = self.labels.held
         return labels
 

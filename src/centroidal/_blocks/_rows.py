@@ -11,7 +11,7 @@ import numpy as np
 from .. import _limits as limits
 from .._arrays import Array, Host, check_finite, is_array, is_floating, to_host
 from .._config import settings
-from .._kernels import Backend, Block, backend_of
+from .._kernels import Backend, backend_of
 from .._sources import Source, is_mapped
 from ._local import Blocks, LocalBlocks
 from ._select import Job, select_kernels
@@ -271,7 +271,7 @@ class Rows:
         prepared = self.prepare(centers)
 
         def label(site: Site) -> Array:
-            labels = site.kernels.nearest(Block(site.x, None), prepared.at(site))
+            labels = prepared.nearest(site)
             if site.xp.min(labels) < 0:
                 row, values = first_fault(site)
                 check_finite("x", values, int(row))

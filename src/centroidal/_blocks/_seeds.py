@@ -17,7 +17,7 @@ _BELOW_ONE = 1 - 2.0**-50
 def _distances(seeds: Prepared, site: Site) -> Array:
     kernels, xp = site.kernels, site.xp
     if len(seeds.values) > 1:
-        labels = kernels.nearest(site.block, seeds.at(site))
+        labels = seeds.nearest(site)
     else:
         labels = xp.zeros(site.n, dtype=xp.int32, device=site.backend.device)
     return kernels.distances(site.block, seeds.at(site), labels)

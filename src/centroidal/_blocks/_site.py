@@ -82,6 +82,10 @@ class Prepared:
     def at(self, site: "Site") -> Any:
         return self._forms.get(site.kernels) or self.make(site.kernels, site.plan.frame)
 
+    def nearest(self, site: "Site") -> Array:
+        """Label a block's rows; that needs no weights."""
+        return site.kernels.nearest(Block(site.x, None), self.at(site))
+
 
 class Column:
     """An array that has a row for each row of the data, such as weights or labels."""

@@ -39,7 +39,7 @@ def _shares(rows: Rows, candidates: Host) -> Host:
     prepared, count = rows.prepare(candidates), len(candidates)
 
     def weigh(site: Site) -> Host:
-        labels = site.kernels.nearest(site.block, prepared.at(site))
+        labels = prepared.nearest(site)
         return site.kernels.totals(site.weights()[:, None], labels, count)[:, 0]
 
     # Rounded, so that the order of addition leaves no trace.
