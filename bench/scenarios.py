@@ -118,7 +118,7 @@ def unequal_spread(few, deviation):
     """Test a column of noise, where `few` rows with this deviation lie beside 200."""
 
     def draw(rng):
-        return np.vstack([noise(few)(rng) * deviation + [20, 0], noise(200)(rng)])
+        return np.vstack([noise(few)(rng) * deviation + [100, 0], noise(200)(rng)])
 
     return null(draw, test=feature, k=2, features=1)
 
@@ -293,6 +293,8 @@ DEFAULT = {
     "Feature, correlated noise, one cluster too many": one_cluster_too_many(60, 0.9),
     "Feature, 20 rows of deviation 2 beside 200 of 1": unequal_spread(20, 2),
     "Feature, 20 rows of deviation 1.4 beside 200 of 1": unequal_spread(20, 1.4),
+    "Feature, 5 rows of deviation 2 beside 200 of 1": unequal_spread(5, 2),
+    "Feature, 2 rows of deviation 3 beside 200 of 1": unequal_spread(2, 3),
     "Feature, walk cut short": null(noise(100), test=feature, budget=0.002),
     "`values`, after PCA of noise": genes(0),
     "`values`, after PCA of real clusters": genes(3),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 import scenarios
 
 import centroidal as ct
@@ -68,3 +69,20 @@ def test_an_estimator_stands_for_its_fit(groups):
     model = KMeans(2, random_state=0).fit(x)
     found, expected = (ct.compare_clusters(x, each, 0, 1) for each in (model, fit))
     assert found.log_pvalue == expected.log_pvalue
+
+
+@pytest.mark.parametrize("few", [1, 2, 3, 6, 30])
+def test_a_small_cluster_has_its_own_degrees_of_freedom(rng, few):
+    for _ in range(5):
+        x = rng.normal(size=(200 + few, 2))
+        x[:few] = x[:few] * 3 + [1e4, 4]
+        fit = ct.kmeans(x, 2, init=[0, few])
+        test = ct.compare_features(x, fit, 0, 1, features=1)[0]
+        assert not test.exact
+        if few == 1:
+            assert test.pvalue == 1
+            continue
+        t = stats.ttest_ind(x[:few, 1], x[few:, 1], equal_var=False).statistic
+        hsu = 2 * stats.t.sf(abs(t), few - 1)
+        assert 0.9 * hsu < test.pvalue < 1.2 * hsu**0.5
+        assert test.naive_pvalue == pytest.approx(test.pvalue, rel=1e-3)

@@ -84,6 +84,7 @@ def test_null_pvalues_are_uniform(rng, group, name):
         ("default", "Feature, correlated noise beside real clusters"),
         ("default", "Feature, noise beside distant clusters"),
         ("default", "Feature, 20 rows of deviation 2 beside 200 of 1"),
+        ("default", "Feature, 2 rows of deviation 3 beside 200 of 1"),
         ("default", "`values`, after PCA of real clusters"),
         ("rounded", "300 x 1, step 0.05"),
         ("rounded", "150 x 2, step 0.1"),

@@ -156,7 +156,7 @@ def test_planes_that_dropped_components_thicken_are_found(rng):
         path_test(blurred, ct.kmeans(blurred, 2, rng=0))
 
 
-@pytest.mark.parametrize("apart", [10, 1000])
+@pytest.mark.parametrize("apart", [10, 1000, 1e5])
 def test_real_clusters_are_not_taken_for_a_hidden_grid(rng, apart):
     in_a_row = np.outer(range(8), [0.6, 0.8])
     for means in in_a_row, *(rng.normal(size=(10, d)) for d in [2, 3, 5, 10] * 5):
@@ -168,3 +168,24 @@ def test_dither_leaves_no_ripples_on_an_uneven_grid(rng):
     logs = np.log(np.maximum(rng.lognormal(2, 0.5, 200_000).round(), 1))
     counts, _ = np.histogram(ct.dither(logs, 0), np.linspace(1.6, 2.4, 41))
     assert np.abs(np.diff(np.log(counts))).max() < 0.15
+
+
+def with_code(rng, values, code, share):
+    return np.where(rng.random(len(values)) < share, code, values)
+
+
+@pytest.mark.parametrize(
+    ("draw", "most"),
+    [
+        (lambda rng: rng.normal(100, 15, 200).round(), 0.5),
+        (lambda rng: with_code(rng, rng.poisson(50, 300), 0, 0.3), 0.5),
+        (lambda rng: with_code(rng, rng.integers(20, 70, 900), 999, 0.05), 0.5),
+        (lambda rng: np.log1p(with_code(rng, rng.poisson(30, 900), 0, 0.1)), 0.06),
+        (lambda rng: rng.normal(50, 100, 400).clip(0, 100), 0.5),
+    ],
+    ids=["thin", "zeros", "codes", "logs and zeros", "clipped"],
+)
+def test_values_that_lie_apart_do_not_set_the_step_of_dither(rng, draw, most):
+    for _ in range(20):
+        column = draw(rng)
+        assert np.abs(ct.dither(column, rng) - column).max() <= most

@@ -62,8 +62,8 @@ def test_a_small_wide_cluster_widens_a_feature_test_as_welchs(rng):
         stats.ttest_ind(few[:, 1], many[:, 1], equal_var=pools)
         for pools in (False, True)
     )
-    assert test.naive_pvalue == pytest.approx(student.pvalue)
-    assert test.df_noise == student.df
+    assert student.pvalue < 1e-5 < welch.pvalue < test.naive_pvalue
+    assert test.df_noise < student.df
     assert test.log_pvalue == pytest.approx(math.log(welch.pvalue), rel=0.25)
     low, high = test.confidence_interval()
     assert high - low == pytest.approx(np.ptp(welch.confidence_interval()), rel=0.25)

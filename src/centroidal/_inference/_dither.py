@@ -1,5 +1,6 @@
 """`dither`: undo rounding."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,14 @@ from .._public import public
 from ._rounding import grid_steps, sample_rows
 
 _SAMPLE_ROWS = 2**16
-_LEAST_REPEATS = 4
+_LEAST_REPEATS, _COMMON_SHARE = 4, 0.2
+"""If the usual row's value repeats this often, that share of it makes a value common."""
+_LIKE_GAPS = 2.5
+"""Neighbouring gaps of a grid are within this factor; in logs of counts, 1.7."""
+_MISFIT, _MOST_MISFITS = 0.05, 0.1
+"""A grid is uneven if that share of rows have gaps this far from whole steps."""
+_BRIDGED_SHARE = 0.97
+"""On an uneven grid, the share of the rows whose gaps the noise must bridge."""
 
 
 def _check_steps(step: Any, d: int) -> Host:
@@ -29,22 +37,34 @@ def _check_steps(step: Any, d: int) -> Host:
     return steps
 
 
+def _quantile(values: Host, share: float, weights: Host) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
 def _common_step(column: Host) -> tuple[float, bool]:
     """Return a step that bridges the gaps of common values, and if those are uneven.
 
-    Common values decide where the lanes are, even if a few others are finer.
+    Common values decide where the lanes are, even if a few others are finer. One that
+    lies apart, such as a code for a missing value, is no part of the grid.
     """
     values, counts = np.unique_counts(column)
-    usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
-    common = counts >= max(usual / 10, _LEAST_REPEATS)
-    if usual < _LEAST_REPEATS or common.sum() < 2:
+    usual = _quantile(counts, 0.5, counts)
+    common = counts >= _COMMON_SHARE * usual
+    if usual < _LEAST_REPEATS or common.sum() < 3:
         return 0.0, False
-    gaps = np.diff(values[common], prepend=-np.inf, append=np.inf)
-    nearest = np.minimum(gaps[1:], gaps[:-1])
-    step = np.quantile(nearest, 0.97, weights=counts[common], method="inverted_cdf")
-    spans = np.maximum(step / nearest, 1)
-    misfits = np.abs(spans - np.rint(spans)) > 0.05
-    return float(step), bool(np.average(misfits, weights=counts[common]) > 0.1)
+    gaps = np.diff(values[common])
+    alike = np.abs(np.diff(np.log(gaps))) < math.log(_LIKE_GAPS)
+    gaps[~(np.append(alike, False) | np.append(False, alike))] = np.inf
+    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    nearest, counts = nearest[nearest < np.inf], counts[common][nearest < np.inf]
+    if 2 * counts.sum() < len(column):
+        return 0.0, False
+    step = _quantile(nearest, 0.5, counts)
+    spans = np.maximum(step / nearest, nearest / step)
+    misfits = np.abs(spans - np.rint(spans)) > _MISFIT
+    if np.average(misfits, weights=counts) <= _MOST_MISFITS:
+        return step, False
+    return _quantile(nearest, _BRIDGED_SHARE, counts), True
 
 
 def _blur(steps: Host, uneven: Host, seed: int, site: Site) -> Array:

@@ -24,6 +24,8 @@ _MOST_BETWEEN = 4.0
 that within them: 1.75 times if it is Gaussian in one column, and less in more."""
 _LEAST_EXCESS = 1.1
 """Pooling two spreads may understate the variance of a difference by this factor."""
+_FEWEST_ROWS = 10
+"""With fewer, a cluster's spread can look small by chance, and is never pooled."""
 
 
 class Features(NamedTuple):
@@ -65,17 +67,28 @@ class Residuals(NamedTuple):
     norms: Host
 
 
-def _excess_variance(squares: Host, sizes: Host) -> Host:
-    """Return Welch's variance of each difference over Student's, where it is larger.
+def _normal_square(t_square: Host, df: int) -> Host:
+    """Return the square of a normal with the tail of this t (Wallace, 1959)."""
+    return np.asarray((df - 0.5) * np.log1p(t_square / df))
 
-    `squares` holds the (2, count) sums of squares within clusters of these `sizes`.
+
+def _excess_variance(differences: Host, squares: Host, sizes: Host) -> Host:
+    """Return by what factors Student's law is too narrow, where spreads may differ.
+
+    They bring it to Welch's statistic with the smaller cluster's degrees of freedom,
+    which holds its level at any ratio of spreads (Hsu, 1938). `squares` holds the
+    (2, count) sums of squares within clusters of these `sizes`.
     """
-    if sizes.min() < 2:
-        return np.ones(squares.shape[1])
-    pooled = squares.sum(axis=0) / (sizes.sum() - 2) * np.sum(1 / sizes)
-    ratios = (1 / sizes / (sizes - 1)) @ squares / np.where(pooled > 0, pooled, 1)
-    # The smaller cluster has few degrees of freedom, and so its t has heavier tails.
-    return np.where(ratios > _LEAST_EXCESS, ratios * (1 + 3 / sizes.min()), 1)
+    fewest, df = sizes.min(), sizes.sum() - 2
+    if fewest < 2:
+        return np.ones(len(differences))
+    pooled = squares.sum(axis=0) / df * np.sum(1 / sizes)
+    separate = (1 / sizes / (sizes - 1)) @ squares
+    doubtful = (separate > _LEAST_EXCESS * pooled) | (fewest < _FEWEST_ROWS)
+    with np.errstate(all="ignore"):
+        student = _normal_square(differences**2 / pooled, df)
+        ratios = student / _normal_square(differences**2 / separate, fewest - 1)
+    return np.where(doubtful & (ratios > 1) & (ratios < np.inf), ratios, 1)
 
 
 def sampled_features(
@@ -139,7 +152,7 @@ def sampled_features(
 
     first = reading(cut, np.ones(len(columns)))
     # Parts of one population differ in spread too, but real clusters' noise may.
-    second = reading(0, _excess_variance(sums[:2], clusters.sizes[[a, b]]))
+    second = reading(0, _excess_variance(differences, sums[:2], clusters.sizes[[a, b]]))
     same = np.allclose(first.covariances, second.covariances, rtol=1e-12, atol=0)
     return [first] if same else [first, second], Residuals(residuals, np.sqrt(squares))
 
@@ -219,7 +232,7 @@ def on_arcs(
     )
     table = np.array([differences, tangents, largest]).T.tolist()
     # The null density is a cosine to the power df - 1, so fewer degrees widen it.
-    dfs = (1 + (n_rows - 3) / excess).astype(int).tolist()
+    dfs = np.maximum(0.5 + (n_rows - 2.5) / excess, 1).astype(int).tolist()
     laws: list[Law] = [
         SignedAngle.of_difference(df, *row) for df, row in zip(dfs, table, strict=True)
     ]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -96,23 +97,6 @@ class _FeatureLimits(NamedTuple):
 stored(_PlugIn, _FeatureLimits)
 
 
-def _more_cautious(
-    subject: Subject, test: ComparisonResult, region: Region
-) -> ComparisonResult:
-    """Take the p-value and the set of another reading, if that p-value is larger."""
-    log_pvalue, exact = region.log_pvalue()
-    test = replace(test, exact=test.exact and exact)
-    if log_pvalue <= test.log_pvalue:
-        return test
-    return replace(
-        test,
-        pvalue=math.exp(log_pvalue),
-        log_pvalue=log_pvalue,
-        intervals=subject.rows.export(region.intervals(), subject.rows.widest_dtype),
-        _region=region,
-    )
-
-
 def _test_batch(
     subject: Subject,
     pair: tuple[int, int],
@@ -136,13 +120,17 @@ def _test_batch(
     given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
     regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
+    has_lone_row = len(readings) > 1 and subject.clusters.sizes[list(pair)].min() == 1
     for index in range(len(columns)):
-        first, *others = regions[index :: len(columns)]
-        test = summarise(subject.rows, first, "sample cov", None, [pair])
-        for region in others:
-            test = _more_cautious(subject, test, region)
-        if residuals.norms[index] == 0 and test.statistic != 0:
-            # With no spread inside the clusters, nothing measures the noise.
+        tests = [
+            summarise(subject.rows, region, "sample cov", None, [pair])
+            for region in regions[index :: len(columns)]
+        ]
+        test = max(tests, key=attrgetter("log_pvalue"))
+        widened = test.df_noise != tests[0].df_noise
+        test = replace(test, exact=all(t.exact for t in tests) and not widened)
+        if (has_lone_row or residuals.norms[index] == 0) and test.statistic != 0:
+            # With no spread inside a cluster, nothing measures its noise.
             test = replace(test, pvalue=1.0, log_pvalue=0.0, exact=False)
         limits = _FeatureLimits(plug_in, index, test.pvalue)
         yield replace(test, _limits=limits)
@@ -207,8 +195,8 @@ def compare_features(
     The statistic is the column's mean in `a` less its mean in `b`, and the test is
     two-sided. By default the noise is estimated from the rows of `a` and `b`, which may
     be fewer than the columns, and the test is a selective form of Student's, widened
-    as Welch's is where the smaller cluster has the larger spread. Its result refers to
-    `x` and `values`, to find confidence intervals when asked.
+    as Welch's is where the smaller cluster may have the larger spread. Its result
+    refers to `x` and `values`, to find confidence intervals when asked.
 
     Parameters
     ----------

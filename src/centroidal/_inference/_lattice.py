@@ -22,7 +22,7 @@ _STARTS, _CLIMBS = 12, 6
 _SHARP = 1e-8
 """A peak this near to 1 is of planes too thin to be real clusters."""
 _FEWEST_SHARP, _FEWEST_THICK, _FEWEST_LUMPS = 3, 6, 30
-"""Fewer planes are taken for real clusters, as are thick ones with fewer lumps."""
+"""Fewer planes are taken for real clusters, as are those with fewer lumps."""
 
 
 class Lanes(NamedTuple):
@@ -107,17 +107,20 @@ def _climb(points: Host, frequencies: Host) -> tuple[Host, Host]:
 def _is_beyond_chance(heights: Host, count: int, rank: int) -> Host:
     """Weigh a bound on the chance of such peaks against the size of the search."""
     losses = np.maximum(1 - heights**2, _SHARP)
-    return np.asarray(-max(count - rank - 1, 0) / 2 * np.log(losses) > 10 + 2 * rank)
+    log_of_search = 10 + 2 * rank
+    return np.asarray(-max(count - rank - 1, 0) / 2 * np.log(losses) > log_of_search)
 
 
-def _are_planes(phases: Host, rank: int) -> bool:
+def _are_planes(phases: Host, count: int, rank: int) -> bool:
+    """Judge by the phases of the lumps that `count` rows form."""
     mean = np.exp(1j * phases).mean()
     places = (phases - np.angle(mean)) / math.tau
     planes = np.unique(np.rint(places[np.abs(places - np.rint(places)) < 0.2]))
     if not _is_beyond_chance(abs(mean), len(phases), rank):
         return False
     if abs(mean) > 1 - _SHARP:
-        return len(planes) >= _FEWEST_SHARP
+        spread_out = len(phases) >= min(_FEWEST_LUMPS, count / 2)
+        return len(planes) >= _FEWEST_SHARP and spread_out
     return len(planes) >= _FEWEST_THICK and len(phases) >= _FEWEST_LUMPS
 
 
@@ -143,12 +146,13 @@ def hidden_lanes(x: Host, along: Host, n: int) -> list[Lanes]:
     if not found.any():
         return []
     lanes, gaps = [], _gaps_to_earlier(x)
-    for frequency, height in zip(frequencies[found], heights[found], strict=True):
+    for frequency in frequencies[found]:
+        height = abs(np.exp(1j * (points @ frequency)).mean())  # Now to all digits.
         unit = deviation / abs(frequency[0])
         thickness = unit * math.sqrt(-2 * math.log(min(height, 1)))
         # A few real clusters line up at some frequency too, so each counts as one row.
         distinct = points[gaps >= 2 * thickness]
-        if _are_planes(distinct @ frequency, points.shape[1]):
+        if _are_planes(distinct @ frequency, *points.shape):
             tilt = unit * math.hypot(*frequency[1:])
             lanes.append(Lanes(math.tau * unit, math.hypot(tilt, thickness)))
     return lanes

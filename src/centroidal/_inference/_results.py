@@ -52,7 +52,8 @@ class ComparisonResult(
         may be infinite.
     exact : bool
         False if `pvalue` is only an upper bound, which is still valid: the budget
-        ran out, or the data are rounded.
+        ran out, the data are rounded, or two spreads could not be pooled. It does not
+        vouch for the null law, which for ``"sample cov"`` is approximate.
     noise : str
         The noise model: ``"sigma"``, ``"median"`` or ``"cov"`` after the argument,
         with ``" and row_cov"`` for dependent rows; ``"unknown cov"`` for Hotelling's
@@ -62,7 +63,8 @@ class ComparisonResult(
     df : int
         The degrees of freedom of the statistic; for an F, of its numerator.
     df_noise : int or None
-        Those of the estimate of the noise, in an F or Student's test.
+        Those of the estimate of the noise, in an F or Student's test; fewer if that
+        was widened for unequal spreads.
     pairs : tuple of (int, int)
         The clusters that were compared.
     """

@@ -46,7 +46,8 @@ def _family(seeding: Seeding, labels: Host) -> list[Seeding]:
     starts = (np.cumsum(sizes) - sizes)[labels]
     ranks = np.argsort(order) - starts
     # Below the first bit in which it differs from the size, any rank is a row's.
-    free = 2 ** (np.frexp(ranks ^ sizes[labels])[1] - 1) - 1
+    _, bit_lengths = np.frexp(ranks ^ sizes[labels])
+    free = 2 ** (bit_lengths - 1) - 1
     swaps = (order[starts + (ranks ^ (flips & free))] for flips in range(_FAMILY))
     return [
         Seeding(tuple(to[list(seeding.rows)].tolist()), None, to[seeding.candidates])
