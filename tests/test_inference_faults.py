@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 import scenarios
+from scipy import stats
 
 import centroidal as ct
 from centroidal.sklearn import KMeans

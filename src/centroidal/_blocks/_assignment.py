@@ -15,6 +15,7 @@ from ._rows import Rows
 from ._site import Prepared, RowState, Site
 
 _ON_HOST = PortableKernels(NUMPY)
+_NO_CLUSTERS = np.empty(0, np.intp)
 
 
 class Assigned(NamedTuple):
@@ -44,6 +45,11 @@ class Assigned(NamedTuple):
         labels.held = self.labels.held
         return labels
 
+    def distances(self, site: Site) -> Array:
+        """Return each row's squared distance to its own centre."""
+        inputs = self.centers.at(site), self.labels.get(site)
+        return site.kernels.distances(site.block, *inputs)
+
     def margins(self, site: Site) -> Array:
         """Bound how much farther each row's second centre is than its own."""
         inputs = self.labels.get(site), self.centers.at(site), self.caches.peek(site)
@@ -59,13 +65,13 @@ class Assignment:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.last: Assigned
-        self._clusters: Clusters | None = None
-        self._every_part = np.ones(len(rows.frame.weight_grid))
+        self._clusters: Clusters
+        self._total_weight = 0.0
 
     def step(self, centers: Host) -> float:
         """Assign every row; return the share of the weight that changed label."""
-        rows, before = self.rows, self._clusters
-        old = None if before is None else self.last.caches
+        rows, is_first = self.rows, not self._total_weight
+        old = None if is_first else self.last.caches
         self.last = new = Assigned.to(rows.prepare(centers))
         stays = rows.blocks.on_one_device
 
@@ -77,27 +83,28 @@ class Assignment:
 
         merger = rows.kernels if stays else _ON_HOST
         change = rows.reduce(step, merger.merge)
-        totals = None if before is None else before.totals
+        totals = None if is_first else self._clusters.totals
         self._clusters = after = merger.advance(rows.frame, totals, change)
-        self._weights, self._means = after.weights, after.means
-        if before is None:
+        if is_first:
             self._total_weight = after.moved
         return after.moved / self._total_weight
 
     def empty_clusters(self) -> Host:
-        empty: Host = np.logical_not(self._weights.dot(self._every_part)).nonzero()[0]
-        return empty
+        weights = self._clusters.weights
+        if len(weights.nonzero()[0]) == weights.size:  # The usual case, and quicker.
+            return _NO_CLUSTERS
+        return np.flatnonzero(~weights.any(axis=1))
 
     def sizes(self) -> Host:
         """Return each cluster's weight, in the caller's units."""
-        return np.asarray(sizes(self._weights) / self.rows.plan.weight_scale)
+        return np.asarray(sizes(self._clusters.weights) / self.rows.plan.weight_scale)
 
     def means(self) -> Host:
         """Return each cluster's mean in float64; NaN for an empty one.
 
         The next step may overwrite them.
         """
-        return self._means
+        return self._clusters.means
 
     def labels(self) -> Array:
         """Return every row's label, in an array for the caller."""
@@ -107,9 +114,7 @@ class Assignment:
         last = self.last
 
         def total(site: Site) -> list[float]:
-            kernels, centers = site.kernels, last.centers.at(site)
-            distances = kernels.distances(site.block, centers, last.labels.get(site))
-            return list(kernels.total(site.block, distances))
+            return list(site.kernels.total(site.block, last.distances(site)))
 
         parts = self.rows.reduce(total, operator.iadd)
         return math.fsum(parts) / self.rows.plan.weight_scale

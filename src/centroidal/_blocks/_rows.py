@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -193,19 +194,20 @@ class Rows:
         return np.array([rows.start for rows in self.slices])
 
     def deal(
-        self, task: Callable[[Site, Host], Host], blocks: Host, items: Host
-    ) -> Host:
-        """Give each block its own `items`; return the task's result for each item."""
-        order = np.argsort(blocks, kind="stable")
-        which, firsts = np.unique(blocks[order], return_index=True)
-        starts = self.starts[which].tolist()
-        shares = dict(zip(starts, np.split(items[order], firsts[1:]), strict=True))
-        found = np.concatenate(
-            self.map(lambda site: task(site, shares[site.rows.start]), which.tolist())
-        )
-        results = np.empty_like(found)
-        results[order] = found
-        return results
+        self, task: Callable[[Site, Host], Sequence[Host]], blocks: Host, items: Host
+    ) -> list[Host]:
+        """Give each block its own `items`; return the task's arrays, item by item."""
+        order = blocks.argsort(kind="stable")
+        counts, items = np.bincount(blocks).tolist(), items[order]
+        which = [block for block, count in enumerate(counts) if count]
+        ends = accumulate(counts[block] for block in which)
+        shares = {
+            self.slices[block].start: items[end - counts[block] : end]
+            for block, end in zip(which, ends, strict=True)
+        }
+        found = self.map(lambda site: task(site, shares[site.rows.start]), which)
+        back = order.argsort()
+        return [np.concatenate(parts)[back] for parts in zip(*found, strict=True)]
 
     def gather(
         self, task: Callable[[Site, Host], Array], indices: Sequence[int] | Host
@@ -213,12 +215,12 @@ class Rows:
         """Bring ``task(site, rows within it)`` to the host, for a few row numbers."""
         rows = np.asarray(indices)
 
-        def fetch(site: Site, some: Host) -> Host:
-            return to_host(task(site, some - site.rows.start))
+        def fetch(site: Site, some: Host) -> list[Host]:
+            return [to_host(task(site, some - site.rows.start))]
 
         if len(self.slices) == 1:
-            return self.sum(lambda site: fetch(site, rows)).copy()
-        return self.deal(fetch, self.starts.searchsorted(rows, "right") - 1, rows)
+            return self.sum(lambda site: fetch(site, rows))[0].copy()
+        return self.deal(fetch, self.starts.searchsorted(rows, "right") - 1, rows)[0]
 
     def take(self, indices: Sequence[int] | Host) -> Host:
         """Copy a few rows to the host."""

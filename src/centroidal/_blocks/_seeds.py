@@ -1,13 +1,16 @@
 """Each row's squared distance to the nearest of a growing set of seeds."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, Host, to_host
 from .._kernels._seeds import SEED_TIE
+from ._assignment import Assigned
 from ._rows import Rows
 from ._site import Prepared, RowState, Site
 
@@ -41,12 +44,12 @@ def _start(seeds: Prepared | None, ceiling: float, frugal: bool, site: Site) -> 
     return _cache(distances, frugal, site)
 
 
-def place_among(totals: Host, quantiles: Host) -> tuple[Host, Host]:
+def place_among(totals: Iterable[float], quantiles: Host) -> tuple[Host, Host]:
     """Return the block that holds each quantile, and the quantile within it."""
-    edges = np.cumsum([0, *totals])
-    targets = np.minimum(quantiles * edges[-1], np.nextafter(edges[-1], 0))
-    blocks = edges.searchsorted(targets, side="right") - 1
-    within = (targets - edges[blocks]) / (edges[blocks + 1] - edges[blocks])
+    edges = np.array([0.0, *accumulate(totals)])
+    targets = np.minimum(quantiles * edges[-1], math.nextafter(edges[-1], 0))
+    blocks = edges[1:].searchsorted(targets, side="right")
+    within = (targets - edges[blocks]) / (edges[1:] - edges[:-1])[blocks]
     return blocks, np.minimum(within, _BELOW_ONE)
 
 
@@ -54,7 +57,8 @@ class SeedDistances:
     """Distances to `seeds`, capped at `ceiling`, which they equal if there are none.
 
     The *potential* is their weighted sum. With `frugal`, the memory that is spare
-    for caches is left to an `Assignment` that is alive at the same time.
+    for caches is left to an `Assignment` that is alive at the same time. A `step` of
+    that, in which each row with weight went to one of `seeds`, saves their search.
     """
 
     def __init__(
@@ -64,13 +68,18 @@ class SeedDistances:
         ceiling: float = math.inf,
         *,
         frugal: bool = False,
+        step: Assigned | None = None,
     ) -> None:
         self._rows, self._options = rows, (ceiling, frugal)
         self._seeds = seeds
         self._caches = caches = self._caches_for_seeds()
-        self._potentials = rows.map(
-            lambda site: site.kernels.potential(site.block, caches.get(site))
-        )
+
+        def potential(site: Site) -> float:
+            if step is not None:
+                caches.put(site, _cache(step.distances(site), frugal, site))
+            return site.kernels.potential(site.block, caches.get(site))
+
+        self._potentials = rows.map(potential)
 
     def _caches_for_seeds(self) -> RowState[Any]:
         seeds = None if self._seeds is None else Prepared(self._seeds)
@@ -96,16 +105,15 @@ class SeedDistances:
         rows, caches = self._rows, self._caches
         quantiles = np.minimum(quantiles, _BELOW_ONE)
 
-        def draw(site: Site, within: Host) -> Host:
+        def draw(site: Site, within: Host) -> tuple[Host, Host]:
             found = site.kernels.draw(site.block, within, caches.get(site))
             values = to_host(site.backend.take(site.x, found))
-            return np.concatenate([found[:, None] + site.rows.start, values], axis=1)
+            return np.add(found, site.rows.start, dtype=np.int64), values
 
         if len(self._potentials) == 1:
-            drawn = rows.sum(lambda site: draw(site, quantiles))
-        else:
-            drawn = rows.deal(draw, *place_among(np.array(self._potentials), quantiles))
-        return drawn[:, 0].astype(np.int64), drawn[:, 1:].astype(rows.dtype)
+            return rows.sum(lambda site: draw(site, quantiles))
+        found, values = rows.deal(draw, *place_among(self._potentials, quantiles))
+        return found, values
 
     def add_all(self, seeds: Host) -> None:
         prepared, before = self._rows.prepare(seeds), self._caches

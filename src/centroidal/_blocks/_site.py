@@ -13,6 +13,7 @@ import numpy as np
 
 from .._arrays import Array, Host, to_host
 from .._kernels import Backend, Block, Frame, PortableKernels, backend_of
+from .._kernels._backend import NO_SCOPE
 from .._limits import NEGLIGIBLE_WEIGHT
 from .._sources import Source
 
@@ -186,10 +187,8 @@ class Site:
 
     def _convert(self) -> Array:
         backend, plan = self.backend, self.plan
-        given, dtype = (
-            self.adopt(self._read(self.rows)),
-            getattr(self.xp, plan.dtype.__name__),
-        )
+        given = self.adopt(self._read(self.rows))
+        dtype = getattr(self.xp, plan.dtype.__name__)
         x = backend.convert(given, dtype)
         if plan.copies is not None and not backend.is_ready(given, dtype):
             plan.copies[self.rows.start] = x
@@ -218,9 +217,10 @@ class Site:
 
     def run(self, task: Task[T]) -> T:
         try:
-            if isinstance(task, UsersTask):
+            scope = self.backend.scope()
+            if scope is NO_SCOPE or isinstance(task, UsersTask):
                 return task(self)
-            with self.backend.scope():
+            with scope:
                 return task(self)
         finally:
             if not self.plan.keeps_rows:

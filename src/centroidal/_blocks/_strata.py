@@ -57,10 +57,10 @@ def draw_from_strata(
         found[0] += site.rows.start
         return found
 
-    def draw(site: Site, wanted: Host) -> Host:
+    def draw(site: Site, wanted: Host) -> list[Host]:
         strata, within = wanted[:, 0].astype(np.intp), np.zeros(k)
         within[strata] = wanted[:, 1]
-        return survey(within, site)[:2, strata].T
+        return list(survey(within, site)[:2, strata])
 
     drawn, weights, squares = np.stack(rows.map(partial(survey, quantiles)), axis=1)
     shares = weights.sum(axis=0)
@@ -68,7 +68,7 @@ def draw_from_strata(
     if len(weights) > 1:
         places = [place_among(weights[:, j], quantiles[j : j + 1]) for j in live]
         blocks, within = map(np.concatenate, zip(*places, strict=True))
-        found, real = rows.deal(draw, blocks, np.column_stack([live, within])).T
+        found, real = rows.deal(draw, blocks, np.column_stack([live, within]))
         chosen[live] = np.where(real > 0, found, drawn[blocks, live])
     total = shares.sum()
     return Strata(

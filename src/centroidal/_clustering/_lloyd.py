@@ -24,7 +24,7 @@ class Assigner(Protocol):
 
     @property
     def rows(self) -> Any:
-        """What to refill from; its `dtype` is that of the centres."""
+        """Its `dtype` is that of the centres."""
 
     def step(self, centers: Host) -> float: ...
     def empty_clusters(self) -> Host: ...
@@ -51,7 +51,7 @@ def lloyd(
         refills: list[int] = []
         # A refill can empty another cluster, but always lowers the inertia.
         while len(empty := assignment.empty_clusters()):
-            centers, chosen = refill(rows, centers, empty)
+            centers, chosen = refill(assignment, centers, empty)
             refills += chosen
             assignment.step(centers)
         converged = n_iter > 0 and moved <= tol and not refills

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._arrays import Host
-from .._blocks import Rows, SeedDistances
+from .._blocks import Assignment, Rows, SeedDistances
 from .._blocks._distinct import distinct_rows, evenly, first_occurrences, rows_at
 from .._limits import NEGLIGIBLE_WEIGHT
 from .._progress import advance, stage
@@ -54,13 +54,16 @@ def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Seeding:
     candidates, winners = map(np.concatenate, zip(*batches, strict=True))
     if len(winners) < k - 1:
         raise too_few_rows(rows, k, len(winners) + 1)
-    chosen = np.append(first, candidates[np.arange(k - 1), winners])
-    return Seeding(tuple(chosen.tolist()), candidates=candidates)
+    chosen = candidates[np.arange(k - 1), winners]
+    return Seeding((*first.tolist(), *chosen.tolist()), candidates=candidates)
 
 
-def refill(rows: Rows, centers: Host, empty: Host) -> tuple[Host, list[int]]:
+def refill(
+    assignment: Assignment, centers: Host, empty: Host
+) -> tuple[Host, list[int]]:
     """Move each `empty` centre in turn to the row that is farthest from any."""
-    distances = SeedDistances(rows, np.delete(centers, empty, axis=0), frugal=True)
+    rows, live = assignment.rows, np.delete(centers, empty, axis=0)
+    distances = SeedDistances(rows, live, frugal=True, step=assignment.last)
     centers, chosen = centers.copy(), list[int]()
     for cluster in empty:
         if distances.exhausted:

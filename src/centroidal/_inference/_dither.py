@@ -15,7 +15,7 @@ from ._rounding import grid_steps, sample_rows
 
 _SAMPLE_ROWS = 2**16
 _LEAST_REPEATS, _COMMON_SHARE = 4, 0.2
-"""If the usual row's value repeats this often, that share of it makes a value common."""
+"""A grid's usual value repeats this often, and a common one that share as often."""
 _LIKE_GAPS = 2.5
 """Neighbouring gaps of a grid are within this factor; in logs of counts, 1.7."""
 _MISFIT, _MOST_MISFITS = 0.05, 0.1

@@ -143,7 +143,7 @@ class Observer:
         self._apply(narrow)
 
     def refill(self, _: Any, centers: Host, empty: Host, /) -> tuple[Host, list[int]]:
-        _, chosen = refill(self._data, self._base(centers), empty)
+        _, chosen = refill(self._assignment, self._base(centers), empty)
         centers = centers.copy()
         for index, row in enumerate(chosen):
             live = np.delete(centers, empty[index:], axis=0)

@@ -22,7 +22,7 @@ class Tracer(Assigner, Protocol):
         """Return the moving centres from which a run starts."""
 
     def refill(
-        self, rows: Any, centers: Host, empty: Host, /
+        self, tracer: Any, centers: Host, empty: Host, /
     ) -> tuple[Host, list[int]]: ...
 
     def inertia(self, centers: Host) -> Host:

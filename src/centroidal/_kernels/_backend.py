@@ -20,7 +20,7 @@ from .._sources import Source
 CPU_CHUNK_ENTRIES = 2**18
 """Temporary arrays of this size stay in a processor's cache."""
 
-_NO_SCOPE = nullcontext()
+NO_SCOPE = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Backend:
 
     def scope(self) -> AbstractContextManager[Any]:
         """Enter the state in which all engine arithmetic runs."""
-        return _NO_SCOPE
+        return NO_SCOPE
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Bind a function of ``(backend, *arrays)`` to this backend."""
@@ -194,7 +194,8 @@ class NumpyBackend(Backend):
     exact_float32_products = True
 
     def take(self, x: Array, rows: Host) -> Array:
-        return x[rows]  # `np.take` would first copy all of a strided array.
+        # `take` is the quicker, but would first copy all of a strided array.
+        return x.take(rows, 0) if x.flags.c_contiguous and x.flags.aligned else x[rows]
 
     def convert(self, x: Array, dtype: Any) -> Array:
         view = (x if self.is_ready(x, dtype) else np.array(x, dtype, order="C")).view()

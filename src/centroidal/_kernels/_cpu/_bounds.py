@@ -15,7 +15,7 @@ from ..._arrays import Host
 from . import _simd as simd
 from ._compile import hot_kernel, inline, kernel
 from ._simd import TILE, unsigned
-from ._tiles import FARTHEST, GROUP, list_rows, padded, row_distance
+from ._tiles import FARTHEST, list_rows, row_distance
 
 WORD = 64
 """Bundles are handled this many at a time."""
@@ -40,29 +40,14 @@ class Proofs(NamedTuple):
     """How far each bundle's centres moved last; padded with -1."""
 
 
-def bundle_centers(centers: Host, most: int) -> tuple[Host, int]:
-    """Order centres like the leaves of a k-d tree; return them and the bundle size."""
-    k = len(centers)
-    size = padded(-(-k // most), GROUP)
-    members = np.arange(padded(k, GROUP), dtype=np.int32)
-    # A few columns of a wide array find compact bundles about as well as all do.
-    columns = centers[:, :: centers.shape[1] // 32 + 1]
-    positions, starts = np.arange(k), np.zeros(1, np.int64)
-    while (lengths := np.diff(starts, append=k)).max() > size:
-        values = columns[members[:k]]
-        spans = np.maximum.reduceat(values, starts) - np.minimum.reduceat(
-            values, starts
-        )
-        keys = values[positions, spans.argmax(axis=1).repeat(lengths)]
-        members[:k] = members[np.lexsort((keys, starts.repeat(lengths)))]
-        middles = starts + -(-lengths // (2 * size)) * size
-        starts = np.union1d(starts, middles[lengths > size])
-    return members, size
-
-
 @kernel
-def sort_by_label(labels: Host, members: Host, starts: Host, order: Host) -> None:
-    """Fill `order` with the rows, by their labels' positions in `members`."""
+def sort_by_label(
+    labels: Host, members: Host, starts: Host, order: Host, out: Host
+) -> None:
+    """Fill `order` with the rows, by their labels' positions in `members`.
+
+    `out` receives their labels in that order.
+    """
     for row in range(order.size):
         starts[unsigned(labels[row])] += 1
     place = 0
@@ -70,7 +55,7 @@ def sort_by_label(labels: Host, members: Host, starts: Host, order: Host) -> Non
         place, starts[center] = place + starts[center], place
     for row in range(order.size):
         label = unsigned(labels[row])
-        order[unsigned(starts[label])] = row
+        order[unsigned(starts[label])], out[unsigned(starts[label])] = row, label
         starts[label] += 1
 
 

@@ -1,12 +1,14 @@
 """Centres and their frame, in the forms that the kernels take."""
 
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 
 from ..._arrays import Host
 from .._types import Frame
-from ._bounds import WORD, bundle_centers, measure_drifts
+from ._bounds import WORD, measure_drifts
+from ._bundles import Bundles, bundle_centers
 from ._coarse import Coarse, round_centers
 from ._compile import hot_kernel
 from ._fine import Fine
@@ -20,7 +22,7 @@ class Layout:
     """What is the same for all centres."""
 
     def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+        self.frame, self.lock = frame, Lock()
         self.origin = frame.origin.astype(np.float64)
         offset = np.zeros(padded(len(self.origin), LANES), frame.origin.dtype)
         offset[: len(self.origin)] = self.origin * -frame.scale
@@ -40,6 +42,8 @@ class CpuCenters:
         self.k, d = centers.shape
         self.fine = Fine(np.empty((padded(self.k, GROUP), d), np.float32))
         _shift(self.values, layout.origin, layout.frame.scale, self.fine.values)
+        self._rounded: dict[int, Coarse | None] = {}
+        self._bundles: dict[int, Bundles] = {}
         self._drifts: tuple[Host, Host] | None = None
 
     def drifts_from(self, old: Host) -> Host:
@@ -49,9 +53,13 @@ class CpuCenters:
             known = self._drifts = old, drifts
         return known[1]
 
-    @cached_property
-    def coarse(self) -> Coarse:
-        return round_centers(self.fine.values, self.k)
+    def screened(self, bits: int) -> Coarse | Fine | None:
+        """Return the form for a screen of 8, 16 or 32 bits, if they can take it."""
+        if bits == 32:
+            return self.fine
+        if bits not in self._rounded:
+            self._rounded[bits] = round_centers(self.fine.values, self.k, bits)
+        return self._rounded[bits]
 
     @cached_property
     def columns(self) -> Host:
@@ -60,10 +68,13 @@ class CpuCenters:
         columns[:, : self.k] = self.values.T
         return columns
 
-    @cached_property
-    def bundles(self) -> tuple[Host, int]:
+    def bundles(self, least_size: int) -> Bundles:
         affordable = _BYTES_FOR_GAPS * TILE // (4 * self.layout.frame.n_rows)
-        return bundle_centers(self.values, min(max(affordable, WORD), 1024))
+        size = max(-(-self.k // min(max(affordable, WORD), 1024)), least_size)
+        with self.layout.lock:
+            if size not in self._bundles:
+                self._bundles[size] = bundle_centers(self.values, size)
+        return self._bundles[size]
 
 
 @hot_kernel

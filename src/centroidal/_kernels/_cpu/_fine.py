@@ -19,9 +19,8 @@ class Fine(NamedTuple):
 
     values: Host
 
-    @staticmethod
-    def tile_entries(d: int) -> int:
-        return d * TILE
+    def tile_entries(self) -> int:
+        return int(self.values.shape[1]) * TILE
 
 
 def pack(

@@ -1,7 +1,6 @@
 """The tuned twin of each portable primitive: a thin face on the kernels."""
 
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from .._exact import Totals
 from .._portable import Clusters
 from .._types import Block, Frame
 from . import _seeds, _sums
+from ._baton import BATON, linger
+from ._cascade import LARGEST_BLOCK
 from ._centers import CpuCenters, Layout
 from ._intervals import CpuIntervals
 from ._kernel_means import CpuKernelMeans
-from ._labeller import LARGEST_BLOCK, Labeller
-from ._linger import linger
+from ._labeller import Labeller
 from ._seeds import Seeder
 from ._simd import LANES, TILE
 from ._sums import Sums
@@ -23,6 +23,7 @@ from ._tiles import padded
 
 _NO_WEIGHTS = np.empty(0)
 _NO_WEIGHTS.flags.writeable = False
+_NO_MEANS, _NO_SUMS = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 def _weights(block: Block) -> Host:
@@ -40,15 +41,14 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
         # A block must outlast its hand-over to a thread, and not delay Ctrl-C.
         per_thread = max(math.ceil(cycles / threads / 6e8), 2 if cycles > 2e7 else 1)
         per_thread = max(per_thread, math.ceil(n / threads / LARGEST_BLOCK))
-        count = min(threads * per_thread, max(int(cycles / 1.2e6), 1))
+        count = min(threads * per_thread, max(int(cycles / 4e5), 1))
         return min(padded(math.ceil(n / count), TILE), LARGEST_BLOCK)
 
     def linger(self, counter: Host, value: int) -> None:
-        if hasattr(os, "sched_yield"):
-            linger(counter, value)
+        linger(counter, value, BATON)
 
     def extent(self, x: Array) -> tuple[float, float]:
-        return _sums.extent(x, x.size)
+        return _sums.extent(x, x.size, BATON)
 
     def prepare(self, frame: Frame, centers: Host) -> CpuCenters:
         if self._layout is None or self._layout.frame is not frame:
@@ -56,48 +56,48 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
         return CpuCenters(self._layout, centers)
 
     def nearest(self, block: Block, centers: CpuCenters) -> Array:
-        return Labeller(block.x, centers, reused=False).labels()
+        labeller = Labeller(block.x, centers, reused=False)
+        labeller.follow(block.x, centers)
+        return labeller.labels()
 
     def step(
         self, block: Block, centers: CpuCenters, cache: Labeller | None
     ) -> tuple[Sums, Labeller]:
-        (n, d), k, layout = block.x.shape, centers.k, centers.layout
-        if cache is None:
-            cache = Labeller(block.x, centers, reused=True)
-        else:
-            cache.follow(block.x, centers)
-        totals, departures = _sums.new_sums(n, k, d, layout.frame)
-        labels, _, order, *_ = cache.proofs
-        whole, loose = cache.screened
-        route = order, cache.counted, labels, whole, loose, np.empty(n, np.int32)
-        tables = *layout.grids, *totals, departures
-        _sums.accumulate(block.x, _weights(block), *route, *tables)
-        return totals, cache
+        x, layout = block.x, centers.layout
+        cache = cache or Labeller(x, centers, reused=True)
+        whole, loose = cache.follow(x, centers)
+        (n, d), proofs = x.shape, cache.proofs
+        change = _sums.new_sums(n, d, centers.k, layout.frame)
+        route = proofs.order, cache.counted, proofs.labels, whole, loose
+        tables = np.empty(n, np.int32), *layout.grids, *change
+        _sums.accumulate(x, _weights(block), *route, *tables, BATON)
+        return change, cache
 
     def merge(self, change: Sums, other: Sums) -> Sums:
-        _sums.add(*change, *other)
+        _sums.add(*change, *other, _NO_MEANS)
         return change
 
     def on_host(self, frame: Frame, change: Sums) -> Totals:
-        sums = change.sums[:, :, : len(frame.origin)]
-        return Totals(np.where(change.touched[:, None, None], sums, 0), change.weights)
+        sums, weights, touched = change
+        sums = np.where(touched[:, None, None], sums[:, :, : len(frame.origin)], 0)
+        return Totals(sums, weights[: len(sums) + 1])
 
     def advance(self, frame: Frame, totals: Any, change: Sums) -> Clusters:
-        moved = math.fsum(change.weights[-1].tolist())
+        k, d = len(change.sums), len(frame.origin)
+        moved = math.fsum(change.weights[k].tolist())
         if totals is None:
-            totals = change, np.full((len(change.weights), len(frame.origin)), np.nan)
-        else:
-            self.merge(totals[0], change)
-        (sums, weights, _), means = totals
-        _sums.means(sums, weights, change.touched, means)
-        return Clusters(totals, weights[:-1], moved, means[:-1])
+            totals = change, np.full((k + 1, d), np.nan)
+            change = Sums(_NO_SUMS, np.zeros(change.weights.shape), change.touched)
+        (sums, weights, touched), means = totals
+        _sums.add(sums, weights, touched, *change, means)
+        return Clusters(totals, weights[:k], moved, means[:k])
 
     def labels(self, cache: Labeller) -> Array:
         return cache.labels()
 
     def distances(self, block: Block, centers: CpuCenters, labels: Array) -> Array:
         out = np.empty(len(labels))
-        _sums.distances(block.x, centers.values, labels, out)
+        _sums.distances(block.x, centers.values, labels, out, BATON)
         return out
 
     def total(self, block: Block, values: Array) -> tuple[float, float]:
@@ -121,7 +121,7 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
         self, block: Block, seeds: CpuCenters, choice: int, cache: Seeder
     ) -> tuple[float, Seeder]:
         data = block.x, _weights(block), seeds.layout.frame.scale
-        return _seeds.keep_seed(*data, seeds.values, choice, cache.state), cache
+        return _seeds.keep_seed(*data, seeds.values, choice, cache.state, BATON), cache
 
     def draw(self, block: Block, quantiles: Host, cache: Seeder) -> Host:
         rows = np.zeros(len(quantiles), np.int64)

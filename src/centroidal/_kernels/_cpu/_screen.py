@@ -1,4 +1,4 @@
-"""Screening: cheap arithmetic that proves most labels, and lists the rows in doubt.
+"""Screening: cheap arithmetic proves most labels, and names the rivals in the rest.
 
 A screen writes each row's label and its *margin*: a lower bound, in the tiles'
 units, on how much farther any other centre is. A positive margin proves the label.
@@ -6,13 +6,14 @@ units, on how much farther any other centre is. A positive margin proves the lab
 `Coarse` and `Fine` centres each come with the six functions that are chosen below.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays import Host
-from . import _coarse, _fine
+from . import _coarse, _fine, _settle
 from . import _simd as simd
+from ._baton import drop, pick_up
 from ._bounds import WORD, Proofs
 from ._coarse import Coarse
 from ._compile import by_class, hot_kernel, inline
@@ -25,7 +26,6 @@ from ._tiles import (
     Lanes,
     Loader,
     Tiles,
-    direct_distances,
     list_rows,
 )
 
@@ -81,7 +81,7 @@ def _rank(
 
 
 @inline
-def _group(members: Host, first: int) -> Four:
+def group_at(members: Host, first: int) -> Four:
     return (
         unsigned(members[unsigned(first)]),
         unsigned(members[unsigned(first + 1)]),
@@ -126,22 +126,21 @@ def _score_bundles(
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return a tile's two lowest scores, and the label of the lowest.
 
-    Unless it is empty, `minima` receives the lowest score in each bundle.
+    Unless it is empty, `minima` receives the lowest score in each group.
     """
     members, size = proofs.members, proofs.bundle_size
     best = simd.full(np.float32(np.inf), TILE)
     second = simd.full(np.float32(FARTHEST), TILE)
-    label = simd.full(np.int32(0), TILE)
-    for index in range(chosen.size):
-        start = chosen[index] * size
+    label, end = simd.full(np.int32(0), TILE), 0
+    for bundle in chosen:
+        start = bundle * size
         for member in range(start, min(start + size, members.size), GROUP):
-            group = _group(members, member)
+            group = group_at(members, member)
             p, q, r, s = scores(centers, packed, at, error, group)
             if minima.size:
                 low = simd.minimum(simd.minimum(p, q), simd.minimum(r, s))
-                if member > start:
-                    low = simd.minimum(low, simd.load(minima, index * TILE, TILE))
-                simd.store(minima, index * TILE, low)
+                simd.store(minima, end, low)
+                end += TILE
             best, second, label = _rank(best, second, label, p, group[0])
             best, second, label = _rank(best, second, label, q, group[1])
             best, second, label = _rank(best, second, label, r, group[2])
@@ -149,34 +148,86 @@ def _score_bundles(
     return best, second, label
 
 
+@inline
+def _renew_gaps(
+    centers: Any,
+    error: Lanes,
+    nearest: Lanes,
+    proofs: Proofs,
+    chosen: Host,
+    minima: Host,
+    gaps: Host,
+) -> None:
+    at, size = 0, proofs.bundle_size
+    for bundle in chosen:
+        low = simd.full(np.float32(FARTHEST), TILE)
+        for _ in range(0, min(size, proofs.members.size - bundle * size), GROUP):
+            low, at = simd.minimum(simd.load(minima, at, TILE), low), at + TILE
+        gap = simd.maximum(lower(centers, error, low) - nearest, 0)
+        gaps[unsigned(bundle)] = simd.least(gap)
+
+
+class Effort(NamedTuple):
+    """When to settle rows in float64, and when to leave them to a finer screen."""
+
+    credit: float
+    """The groups that can be measured for what it costs to start that screen."""
+    worth: float
+    """Those for what it costs for a row and a centre; 0 if no rivals are sought."""
+    most_left: float
+    """The share of the rows beyond which that screen should do them all."""
+
+
+class Scratch(NamedTuple):
+    effort: Effort
+    minima: Host
+    """A tile for each group; it may be empty unless gaps or rivals are sought."""
+    left: Host
+    """Receives the places that are left to a finer screen."""
+    lists: Host
+    """Room for the loose rows, and then for the bundles."""
+    rivals: Host
+    """For `list_rivals`."""
+
+
+@inline
+def _tighten(
+    centers: Any, error: Lanes, nearest: Lanes, measured: Host
+) -> tuple[Lanes, Lanes]:
+    """Lower `nearest` to `measured` distances; return it, and the rivals' top score."""
+    limit = ceiling(centers, error, simd.load(measured, 0, TILE))
+    limit = simd.where(nearest < np.inf, limit, np.inf)
+    return simd.minimum(lower(centers, error, limit) * (1 + 2.0**-19), nearest), limit
+
+
 @hot_kernel
 def screen(
     x: Host,
     centers: Any,
+    exact: Host,
     loader: Loader,
     tiles: Tiles,
     proofs: Proofs,
     whole: Host,
     loose: Host,
-    minima: Host,
-    doubtful: Host,
-    spare_rows: Host,
-    chosen: Host,
+    renew: bool,
+    scratch: Scratch,
+    baton: Host,
 ) -> int:
-    """Screen the tiles that start at the places `whole`, and the places `loose`.
+    """Label the tiles that start at the places `whole`, and the places `loose`.
 
-    List the places left in doubt, and return their number. With no whole tiles,
-    `doubtful` may overlay `loose`. `spare_rows` and `chosen` are scratch for rows and
-    bundles. If `minima` has room for a tile for each bundle, renew whole tiles' gaps.
+    Return how many places are left in doubt, or give up and return -1. `exact` is the
+    centres in float64. With `renew`, renew the gaps of whole tiles.
     """
-    labels, margins, order, _, _, gaps, _ = proofs
-    n, d = x.shape
-    loose_rows = spare_rows[: loose.size]
+    drop(baton)
+    labels, margins, order, members, size, gaps, _ = proofs
+    (n, d), ((credit, worth, most_left), minima, left, lists, rivals) = x.shape, scratch
+    loose_rows, bundles = lists[: loose.size], lists[loose.size :]
     for index in range(loose.size):
         place = loose[index]
         loose_rows[index] = order[unsigned(place)] if gaps.size else place
 
-    count, chosen[0] = 0, 0
+    n_left, bundles[0] = 0, 0
     for job in range(whole.size + (loose.size + TILE - 1) // TILE):
         is_whole = job < whole.size
         first = whole[job] if is_whole else (job - whole.size) * TILE
@@ -190,45 +241,58 @@ def screen(
             start, stop = (job, job + 1) if is_whole else (first, first + lanes)
             places = whole if is_whole else loose
             n_chosen, least_skipped = _choose_bundles(
-                proofs, places, start, stop, chosen
+                proofs, places, start, stop, bundles
             )
-        lows = minima[: n_chosen * TILE * is_whole]
 
-        error = errors(centers, tiles.packed, at, d)
+        chosen, error = bundles[:n_chosen], errors(centers, tiles.packed, at, d)
         best, second, label = _score_bundles(
-            centers, tiles.packed, at, error, proofs, chosen[:n_chosen], lows
+            centers, tiles.packed, at, error, proofs, chosen, minima
         )
-        nearest = upper(centers, error, best, label)
-        for index in range(lows.size // TILE):
-            low = simd.minimum(simd.load(lows, index * TILE, TILE), FARTHEST)
-            gap = simd.maximum(lower(centers, error, low) - nearest, 0)
-            gaps[unsigned(first // TILE), unsigned(chosen[index])] = simd.least(gap)
-        margin = simd.maximum(lower(centers, error, second) - nearest, 0)
-        margin = simd.minimum(margin, least_skipped)
-
         target = first if is_whole else labels.size - TILE
         simd.store(labels, target, label)
-        simd.store(margins, target, margin)
+        nearest, limit = (
+            upper(centers, error, best, label),
+            simd.full(np.float32(np.inf), TILE),
+        )
+        runner_up = lower(centers, error, second)
+        unsure = simd.bits(runner_up <= nearest, lanes) if worth else 0
+        if unsure:  # To measure the leaders halves the doubt.
+            simd.store(tiles.scratch, 0, nearest)
+            leaders = rows[first:], labels[target:]
+            _settle.measure(x, exact, leaders, unsure, loader.scale, tiles.scratch)
+            nearest, limit = _tighten(centers, error, nearest, tiles.scratch)
+        if renew and is_whole:
+            own = gaps[unsigned(first // TILE)]
+            _renew_gaps(centers, error, nearest, proofs, chosen, minima, own)
+        margin = simd.maximum(runner_up - nearest, 0)
+        simd.store(margins, target, simd.minimum(margin, least_skipped))
+
+        unsure, near, scored = (
+            simd.bits(margin <= 0, lanes),
+            rivals[:0],
+            n_chosen * size,
+        )
+        if unsure and (worth or credit >= scored / GROUP):
+            count, work = _settle.list_rivals(
+                proofs, chosen, minima, limit, unsure, rivals
+            )
+            balance = credit + worth * scored * simd.count_bits(unsure) - work
+            if balance >= 0:
+                credit, near = balance, rivals[:count]
+        while unsure:
+            lane, unsure = simd.lowest_bit(unsure), unsure & (unsure - 1)
+            if len(near):
+                row = signed(rows[first + lane])
+                found = _settle.nearest_rival(x, row, exact, members, near, lane)
+                labels[unsigned(target + lane)] = found
+            else:
+                left[n_left] = first + lane if is_whole else loose[first + lane]
+                n_left += 1
         for lane in range(signed(0) if is_whole else lanes):
             labels[unsigned(loose[first + lane])] = labels[unsigned(target + lane)]
             margins[unsigned(loose[first + lane])] = margins[unsigned(target + lane)]
-        unsure = simd.bits(margin <= 0, lanes)
-        while unsure:
-            index, unsure = first + simd.lowest_bit(unsure), unsure & (unsure - 1)
-            doubtful[count] = index if is_whole else loose[index]
-            count += 1
-    return count
-
-
-@hot_kernel
-def decide(
-    x: Host, places: Host, columns: Host, distances: Host, k: int, proofs: Proofs
-) -> None:
-    """Label rows by direct float64 distance to the (d, k) centres in `columns`."""
-    for place in places:
-        direct_distances(x, proofs.order[place], columns, distances)
-        label, best = 0, distances[0]
-        for center in range(1, k):
-            if distances[center] < best:
-                label, best = center, distances[center]
-        proofs.labels[place] = label if best < np.inf else -1
+        if n_left > most_left * min(n, job * TILE + n / 8) and most_left < 1:
+            n_left = -1
+            break
+    pick_up(baton)
+    return n_left

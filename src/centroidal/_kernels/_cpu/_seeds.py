@@ -7,9 +7,10 @@ import numpy as np
 from ..._arrays import Host
 from .._types import Frame
 from . import _simd as simd
+from ._baton import BATON, drop, pick_up
+from ._cascade import ALL_ROWS, can_keep, new_tiles, screen_bits
 from ._centers import CpuCenters
-from ._compile import hot_kernel, inline, kernel
-from ._labeller import ALL_ROWS, can_keep, coarse_helps, new_tiles
+from ._compile import hot_kernel, inline
 from ._screen import ceiling, errors, open_tile, prefetch_tile, scores
 from ._simd import TILE, unsigned
 from ._tiles import GROUP, Loader, Tiles, padded, prefetch_row, row_distance
@@ -80,8 +81,10 @@ def _try_seeds(
     seeds: Host,
     cache: SeedState,
     gains: Host,
+    baton: Host,
 ) -> None:
     """Add each seed's gain to `gains`; `screened` is `seeds` as a screen takes them."""
+    drop(baton)
     marks, (n, d) = cache.marks, x.shape
     lag = 2 if d <= _SHORT_ROW else 0
     for slot in range(cache.potentials.size):
@@ -111,12 +114,20 @@ def _try_seeds(
             _measure(x, weights, seeds, cache, slot - lag, gains)
     for slot in range(max(cache.potentials.size - lag, 0), cache.potentials.size):
         _measure(x, weights, seeds, cache, slot, gains)
+    pick_up(baton)
 
 
 @hot_kernel
 def keep_seed(
-    x: Host, weights: Host, scale: float, seeds: Host, seed: int, cache: SeedState
+    x: Host,
+    weights: Host,
+    scale: float,
+    seeds: Host,
+    seed: int,
+    cache: SeedState,
+    baton: Host,
 ) -> float:
+    drop(baton)
     potential = 0.0
     for slot in range(cache.potentials.size):
         ahead = min(slot + 4, cache.potentials.size - 1)
@@ -130,10 +141,11 @@ def keep_seed(
                 marked &= marked - 1
             _refresh(cache, weights, scale, slot)
         potential += cache.potentials[slot]
+    pick_up(baton)
     return potential
 
 
-@kernel
+@hot_kernel
 def draw(
     weights: Host, quantiles: Host, cache: SeedState, n: int, edges: Host, out: Host
 ) -> None:
@@ -182,15 +194,16 @@ class Seeder:
         if len(self.state.marks) < count:
             marks = np.empty((count, len(self.state.potentials)), np.int64)
             self.state = SeedState(*self.state[:-1], marks)
-        coarse = coarse_helps(n, d, GROUP, reused=True)  # The same in every round.
-        screened = seeds.coarse if coarse else seeds.fine
+        # The same in every round: seeds are rows, which can always be rounded.
+        screened = seeds.screened(screen_bits(n, d, GROUP, reused=True))
+        assert screened is not None
         tiles = self._tiles
         if tiles is None:
-            keep = can_keep(type(screened), d, self._frame)
-            tiles = new_tiles(type(screened), d, n if keep else 0)
+            keep = can_keep(screened, self._frame)
+            tiles = new_tiles(screened, d, n if keep else 0)
             # Mere room to work in is let go: it would outweigh a wide, short block.
             self._tiles = Tiles(*tiles[:-1], filled=True) if keep else None
         gains = np.zeros(seeds.k)
         data = seeds.layout.loader, tiles, ALL_ROWS[:n], weights, seeds.values
-        _try_seeds(x, screened, *data, self.state, gains)
+        _try_seeds(x, screened, *data, self.state, gains, BATON)
         return gains

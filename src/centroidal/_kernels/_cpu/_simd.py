@@ -1,13 +1,13 @@
 """Explicit SIMD vectors for Numba.
 
 These emit LLVM's target-independent vector instructions, so the kernels are right
-on any processor; only the widths below depend on it. Offsets count entries of a
-flattened C-contiguous array, and are not checked.
+on any processor; only the widths below, and `dot_bytes`, depend on it. Offsets count
+entries of a flattened C-contiguous array, and are not checked.
 """
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -33,6 +33,8 @@ DOUBLES = LANES // 2
 TILE = 16 if LANES < 16 else 64
 """The rows that are screened together: four sums of this width fill half of the
 registers."""
+FAST_BYTES = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
+"""Whether `dot_bytes` is one instruction."""
 
 _INDEX = ir.IntType(32)
 
@@ -164,15 +166,22 @@ def load_first(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> 
     return Vector(array.dtype, lanes.literal_value)(array, offset, count, lanes), emit
 
 
+def _store(context: Any, builder: Any, sig: Any, args: Any) -> None:
+    address = _address(context, builder, sig, args, args[2].type)
+    builder.store(args[2], address, align=1)
+
+
 @_instruction
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        address = _address(context, builder, sig, args, args[2].type)
-        builder.store(args[2], address, align=1)
-
     if array.dtype != vector.dtype:
         return None
-    return types.void(array, offset, vector), emit
+    return types.void(array, offset, vector), _store
+
+
+@_instruction
+def store_bits(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Store a vector whose type is not the array's."""
+    return types.void(array, offset, vector), _store
 
 
 @_instruction
@@ -334,7 +343,7 @@ def _conversion(dtype: Any) -> Any:
             kind = context.get_value_type(sig.return_type)
             if vector.dtype == dtype:
                 return args[0]
-            if dtype == types.int16:
+            if dtype in (types.int8, types.int16):
                 return builder.fptosi(args[0], kind)
             if vector.dtype == types.int32:
                 return builder.sitofp(args[0], kind)
@@ -347,7 +356,7 @@ def _conversion(dtype: Any) -> Any:
 
 
 to_float32, to_float64 = _conversion(types.float32), _conversion(types.float64)
-to_int16 = _conversion(types.int16)
+to_int8, to_int16 = _conversion(types.int8), _conversion(types.int16)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -369,42 +378,70 @@ add_lanes = _reduction(lambda builder, x, y: builder.fadd(x, y))
 least, greatest = _reduction(partial(_pick, "<")), _reduction(partial(_pick, ">"))
 
 
-# Pairs of int16, packed in the bits of float32 lanes
+# Short integers, packed in the bits of float32 lanes
 
 
 @_instruction
-def pack_pairs(typing: Any, low: Any, high: Any) -> Any:
-    """Pack two float32 vectors of whole numbers that fit in 16 bits."""
+def pack(typing: Any, parts: Any) -> Any:
+    """Pack a tuple of two or four float32 vectors of whole numbers that fit."""
+    width, lanes = 32 // parts.count, parts.dtype.lanes
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        kind = ir.VectorType(_INDEX, low.lanes)
-        first, second = (builder.fptosi(arg, kind) for arg in args)
-        first = builder.and_(first, _constant(_INDEX, [0xFFFF] * kind.count))
-        second = builder.shl(second, _constant(_INDEX, [16] * kind.count))
-        return builder.bitcast(builder.or_(first, second), args[0].type)
+        fields, kind = [], ir.VectorType(_INDEX, lanes)
+        for index, part in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            mask = _constant(_INDEX, [2**width - 1] * lanes)
+            whole = builder.and_(builder.fptosi(part, kind), mask)
+            fields.append(
+                builder.shl(whole, _constant(_INDEX, [index * width] * lanes))
+            )
+        return builder.bitcast(reduce(builder.or_, fields), part.type)
 
-    return low(low, high), emit
+    return parts.dtype(parts), emit
 
 
-@_instruction
-def dot_pairs(typing: Any, total: Any, pairs: Any, pair: Any) -> Any:
-    """Add each lane's dot product with one `pair`; one instruction on recent x86."""
+def _dot(builder: Any, total: Any, a: Any, b: Any, count: int) -> Any:
+    lanes = total.type.count * count
+    short, wide = (ir.VectorType(ir.IntType(n), lanes) for n in (32 // count, 32))
+    widen = builder.sext if count == 2 else builder.zext
+    products = builder.mul(
+        widen(builder.bitcast(a, short), wide),
+        builder.sext(builder.bitcast(b, short), wide),
+    )
+    parts = [
+        _shuffle(builder, products, products, range(first, lanes, count))
+        for first in range(count)
+    ]
+    return builder.add(total, reduce(builder.add, parts))
 
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        lanes = total.lanes
-        short, wide = (ir.VectorType(ir.IntType(n), 2 * lanes) for n in (16, 32))
-        a, b = (
-            builder.sext(builder.bitcast(operand, short), wide)
-            for operand in _operands(context, builder, sig.args[1:], args[1:])
-        )
-        products = builder.mul(a, b)
-        even, odd = (
-            _shuffle(builder, products, products, range(first, 2 * lanes, 2))
-            for first in (0, 1)
-        )
-        return builder.add(args[0], builder.add(even, odd))
 
-    return total(total, pairs, pair), emit
+def _dot_by_vnni(builder: Any, *vectors: Any) -> Any:
+    """Name the x86 instruction, which LLVM does not find in `_dot` of four."""
+    name, parts = f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", []
+    words = [builder.bitcast(vector, vectors[0].type) for vector in vectors]
+    for first in range(0, words[0].type.count, LANES):
+        args = [_shuffle(builder, w, w, range(first, first + LANES)) for w in words]
+        parts.append(_call(builder, name, args[0].type, *args))
+    while len(parts) > 1:
+        a, b, *parts = parts
+        parts.append(_shuffle(builder, a, b, range(2 * a.type.count)))
+    return parts[0]
+
+
+def _dot_product(add: Callable[..., Any]) -> Any:
+    def typer(typing: Any, total: Any, packed: Any, entry: Any) -> Any:
+        def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            operands = _operands(context, builder, sig.args[1:], args[1:])
+            return add(builder, args[0], *operands)
+
+        return total(total, packed, entry), emit
+
+    return _instruction(typer)
+
+
+dot_pairs = _dot_product(partial(_dot, count=2))
+"""Add each lane's dot product with one entry, as int16; one instruction on x86."""
+dot_bytes = _dot_product(_dot_by_vnni if FAST_BYTES else partial(_dot, count=4))
+"""The same for unsigned bytes in the lanes, and signed ones in the entry."""
 
 
 # Masks as bits of an int64, lane 0 lowest

@@ -10,6 +10,7 @@ from ..._arrays import Host
 from .. import _exact
 from .._types import Frame
 from . import _simd as simd
+from ._baton import drop, pick_up
 from ._compile import hot_kernel, inline, kernel
 from ._simd import DOUBLES, LANES, TILE, signed, unsigned
 from ._tiles import Lanes, aligned, list_rows, padded, prefetch_row, row_distance
@@ -22,8 +23,9 @@ for _formula in _exact.split, _exact.two_sum, _exact.quotient:
 
 
 @kernel
-def extent(x: Host, size: int) -> tuple[float, float]:
+def extent(x: Host, size: int, baton: Host) -> tuple[float, float]:
     """Return the largest and the smallest nonzero size; infinity for a NaN."""
+    drop(baton)
     largest = simd.load_first(x, 0, 0, _SEVERAL)
     smallest = largest + np.inf
     for first in range(0, size, _SEVERAL):
@@ -31,6 +33,7 @@ def extent(x: Host, size: int) -> tuple[float, float]:
         sizes = simd.minimum(simd.absolute(values), np.inf)
         largest = simd.maximum(sizes, largest)
         smallest = simd.where(sizes <= 0, smallest, simd.minimum(sizes, smallest))
+    pick_up(baton)
     return simd.greatest(largest), simd.least(smallest)
 
 
@@ -42,18 +45,18 @@ class Sums(NamedTuple):
 
     sums: Host
     weights: Host
+    """After those of `Totals` come k rows for the weight that leaves each cluster."""
     touched: Host
 
 
-def new_sums(n: int, k: int, d: int, frame: Frame) -> tuple[Sums, Host]:
-    """Allocate empty sums, and a table for the weight that leaves each cluster."""
+def new_sums(n: int, d: int, k: int, frame: Frame) -> Sums:
     shape = k, len(frame.sum_grid), padded(d, DOUBLES)
     if n < 4096:  # Too few rows to pay for alignment.
         sums = np.empty(shape)
     else:
         sums = aligned(2 * math.prod(shape)).view(np.float64).reshape(shape)
     weights = np.zeros((2 * k + 1, len(frame.weight_grid)))
-    return Sums(sums, weights[: k + 1], np.zeros(k, np.bool)), weights[k + 1 :]
+    return Sums(sums, weights, np.zeros(k, np.bool))
 
 
 @inline
@@ -64,22 +67,49 @@ def _touch(sums: Host, touched: Host, center: int) -> None:
             simd.store(sums, entry, simd.full(0.0, DOUBLES))
 
 
+@inline
+def _renew_mean(sums: Host, sizes: Host, center: int, means: Host) -> None:
+    mean, errors = means[center], means[len(sums)]
+    size = size_error = 0.0
+    for level in range(sizes.shape[1]):
+        size, lost = _exact.two_sum(size, sizes[center, level])
+        size_error += lost
+    for column in range(mean.size):
+        mean[column] = errors[column] = 0.0
+    for level in range(sums.shape[1]):
+        for column in range(mean.size):
+            part = sums[center, level, column]
+            mean[column], lost = _exact.two_sum(mean[column], part)
+            errors[column] += lost
+    for column in range(mean.size):
+        mean[column] = _exact.quotient(mean[column], errors[column], size, size_error)
+
+
 @hot_kernel
 def add(
-    sums: Host, weights: Host, touched: Host, more: Host, added: Host, which: Host
+    sums: Host,
+    weights: Host,
+    touched: Host,
+    more: Host,
+    added: Host,
+    which: Host,
+    means: Host,
 ) -> None:
-    """Add the second `Sums` to the first."""
-    size = sums.shape[1] * sums.shape[2]
-    for center in range(len(weights)):
+    """Add the second `Sums` to the first, and renew their `means`.
+
+    Those are (k + 1, d), with a last row for scratch. They and `more` may be empty.
+    """
+    size = more.shape[1] * more.shape[2]
+    for center in range(len(sums) + 1):
         for level in range(weights.shape[1]):
             weights[center, level] += added[center, level]
         if center < len(sums) and which[center]:
             _touch(sums, touched, center)
             for entry in range(center * size, (center + 1) * size, DOUBLES):
-                total = simd.load(sums, entry, DOUBLES) + simd.load(
-                    more, entry, DOUBLES
-                )
-                simd.store(sums, entry, total)
+                old = simd.load(sums, entry, DOUBLES)
+                simd.store(sums, entry, old + simd.load(more, entry, DOUBLES))
+            if means.size:
+                _renew_mean(sums, weights, center, means)
 
 
 @inline
@@ -140,7 +170,7 @@ def accumulate(
     sums: Host,
     sizes: Host,
     touched: Host,
-    departures: Host,
+    baton: Host,
 ) -> None:
     """Move each row from the cluster in `counted` to that in `labels`.
 
@@ -148,7 +178,8 @@ def accumulate(
     `loose` places. `weights` is empty if all are 1. A grid is a row of units over a
     row of their inverses. The next three arguments receive the change, as `Sums`.
     """
-    (n, d), k = x.shape, len(sums)
+    drop(baton)
+    (n, d), k, departures = x.shape, len(sums), sizes[len(sums) + 1 :]
     count = signed(0)
     for index in range(whole.size):
         first = signed(whole[index])
@@ -187,38 +218,17 @@ def accumulate(
         for level in range(sizes.shape[1]):
             sizes[k, level] += sizes[center, level]
             sizes[center, level] -= departures[center, level]
-
-
-@hot_kernel
-def means(sums: Host, sizes: Host, which: Host, out: Host) -> None:
-    """Renew the means of some clusters in (k + 1, d) `out`; its last row is scratch."""
-    errors = out[len(sums)]
-    for center in range(len(sums)):
-        if not which[center]:
-            continue
-        size = size_error = 0.0
-        for level in range(sizes.shape[1]):
-            size, lost = _exact.two_sum(size, sizes[center, level])
-            size_error += lost
-        mean = out[center]
-        for column in range(mean.size):
-            mean[column] = errors[column] = 0.0
-        for level in range(sums.shape[1]):
-            for column in range(mean.size):
-                part = sums[center, level, column]
-                mean[column], lost = _exact.two_sum(mean[column], part)
-                errors[column] += lost
-        for column in range(mean.size):
-            total, error = mean[column], errors[column]
-            mean[column] = _exact.quotient(total, error, size, size_error)
+    pick_up(baton)
 
 
 @kernel
-def distances(x: Host, centers: Host, labels: Host, out: Host) -> None:
+def distances(x: Host, centers: Host, labels: Host, out: Host, baton: Host) -> None:
+    drop(baton)
     for row in range(x.shape[0]):
         if x.shape[1] > 16:
             prefetch_row(x, min(row + 2 + 1024 // x.shape[1], len(x) - 1))
         out[row] = row_distance(x, row, centers, signed(labels[row]))
+    pick_up(baton)
 
 
 @kernel

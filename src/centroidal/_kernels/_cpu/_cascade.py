@@ -1,0 +1,127 @@
+"""Pass a block's rows down the screens: in 8, 16 and 32 bits, and last in float64.
+
+Every choice made here affects speed alone.
+"""
+
+import math
+
+import numpy as np
+
+from ..._arrays import Host
+from .._types import Frame
+from ._baton import BATON
+from ._bounds import Proofs
+from ._centers import CpuCenters
+from ._coarse import Coarse
+from ._fine import Fine
+from ._screen import Effort, Scratch, screen
+from ._simd import FAST_BYTES, LANES, TILE
+from ._tiles import GROUP, NARROW, Tiles, aligned, padded
+
+LARGEST_BLOCK = 2**18
+ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
+ALL_TILES = np.arange(0, LARGEST_BLOCK, TILE, dtype=np.int32)
+NO_PLACES = np.empty(0, np.int32)
+
+_NO_MINIMA = np.empty(0, np.float32)
+_SMALL_JOB = 2**28
+"""Up to this many rows times columns times centres, blocks keep their scratch."""
+
+
+def screen_bits(n: int, d: int, k: int, *, reused: bool) -> int:
+    """Choose a screen: rounding tiles pays through many centres, or many passes."""
+    pays = k >= 32 or (d >= 12 and (reused or k >= 16))
+    if d <= NARROW or n * d < 2**15 or not pays:
+        return 32
+    return 8 if FAST_BYTES and k >= 512 and d >= 64 else 16
+
+
+def _effort(bits: int, d: int, k: int, is_sorted: bool) -> Effort:
+    if bits == 32:
+        return Effort(math.inf, 0.0, 1.0)
+    group = GROUP * (d / 3 + 40)  # In cycles, like the cost of the finer screen.
+    worth = (d / 16 + 0.5 if bits == 16 else d / 64 + 0.25) / group
+    if worth * k < 5 or (bits == 16 and is_sorted):
+        worth = 0.0  # Too little to pay for the search for rivals.
+    return Effort(1e5 / group, worth, 0.4 if bits == 16 else 0.1)
+
+
+def new_tiles(screened: Coarse | Fine, d: int, kept_rows: int = 0) -> Tiles:
+    """Allocate room for one tile on its way through, and for those to be kept."""
+    stride, count = screened.tile_entries(), padded(kept_rows, TILE) // TILE
+    room = LANES * LANES + (padded(d, LANES) + LANES) * TILE
+    buffer = aligned(2 * room + count * stride)
+    return Tiles(buffer[:room], buffer[room:], stride, count, False)
+
+
+def can_keep(screened: Coarse | Fine, frame: Frame) -> bool:
+    return 4 * screened.tile_entries() / TILE <= frame.spare_bytes
+
+
+class Cascade:
+    """Screens one block in one order, and keeps its tiles if they are `reused`."""
+
+    def __init__(self, proofs: Proofs, bits: int, *, reused: bool) -> None:
+        self._proofs, self._bits, self._reused = proofs, bits, reused
+        self._kept: Tiles | None = None
+        self._scratch: dict[tuple[int, bool], Scratch] = {}
+
+    @property
+    def keeps_tiles(self) -> bool:
+        return self._kept is not None
+
+    def label(
+        self, x: Host, centers: CpuCenters, whole: Host, loose: Host, renew: bool
+    ) -> None:
+        """Label the tiles that start at the places `whole`, and the places `loose`."""
+        bits = self._bits
+        while len(whole) or len(loose):
+            left = self._screen(x, centers, bits, whole, loose, renew)
+            if left is not None:
+                whole, loose, renew = NO_PLACES, left, False
+            elif bits == self._bits:
+                self._bits, self._kept = 2 * bits, None
+            bits *= 2
+
+    def _screen(
+        self,
+        x: Host,
+        centers: CpuCenters,
+        bits: int,
+        whole: Host,
+        loose: Host,
+        renew: bool,
+    ) -> Host | None:
+        """Return the places left to a finer screen; None if that is to do them all."""
+        if (screened := centers.screened(bits)) is None:
+            return None
+        layout, tiles = centers.layout, self._kept
+        if tiles is None or bits != self._bits:
+            (n, d), n_tiles = x.shape, -(-len(x) // TILE)
+            keep = self._reused and len(whole) > n_tiles / 2
+            keep = keep and can_keep(screened, layout.frame)
+            tiles = new_tiles(screened, d, n if keep else 0)
+            if keep:
+                whole, loose = ALL_TILES[:n_tiles], NO_PLACES
+                self._kept = Tiles(*tiles[:-1], filled=True)
+        scratch = self._scratch.get((bits, renew))
+        scratch = scratch or self._new_scratch(x, centers, bits, renew)
+        data = x, screened, centers.values, layout.loader, tiles, self._proofs
+        count = screen(*data, whole, loose, renew, scratch, BATON)
+        return scratch.left[:count] if count >= 0 else None
+
+    def _new_scratch(
+        self, x: Host, centers: CpuCenters, bits: int, renew: bool
+    ) -> Scratch:
+        (n, d), k, proofs = x.shape, centers.k, self._proofs
+        effort, n_groups = _effort(bits, d, k, proofs.gaps.size > 0), -(-k // GROUP)
+        scratch = Scratch(
+            effort,
+            aligned(n_groups * TILE) if renew or effort.worth else _NO_MINIMA,
+            np.empty(n, np.int32),
+            np.empty(n + proofs.drifts.size, np.int32),
+            np.empty((n_groups + 1, 2), np.int64),
+        )
+        if centers.layout.frame.n_rows * (d + 4) * k <= _SMALL_JOB:
+            self._scratch[bits, renew] = scratch
+        return scratch
