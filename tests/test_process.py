@@ -159,10 +159,13 @@ def test_concurrent_callers(rng):
 )
 def test_narrower_vectors(tmp_path, cpu, features):
     env = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    tests = str(ROOT / "tests" / "test_properties.py")
-    options = "-p", "no:cacheprovider", "-k", "boundary or same_fit or caches"
-    assert "3 passed" in python(
-        "-m", "pytest", tests, *options, **env, NUMBA_CACHE_DIR=str(tmp_path)
+    tests = [
+        str(ROOT / "tests" / f"test_{name}.py") for name in ("properties", "screens")
+    ]
+    chosen = "boundary or same_fit or caches or rivals or boxes"
+    options = "-p", "no:cacheprovider", "-k", chosen
+    assert "6 passed" in python(
+        "-m", "pytest", *tests, *options, **env, NUMBA_CACHE_DIR=str(tmp_path)
     )
     # Two variants under one name could corrupt the cache.
     assert len(list(tmp_path.rglob("*.nbc"))) == len(list(tmp_path.rglob("*.nbi"))) > 0

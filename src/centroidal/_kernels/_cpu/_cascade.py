@@ -28,28 +28,27 @@ _SMALL_JOB = 2**28
 """Up to this many rows times columns times centres, blocks keep their scratch."""
 
 
+def _effort(bits: int, d: int, k: int) -> Effort:
+    if bits == 32:
+        return Effort(math.inf, 0.0, 1.0)
+    group = GROUP * (d / 3 + 40)  # In cycles, like the cost of the finer screen.
+    worth = (d / 16 + 0.5 if bits == 16 else d / 64 + 0.25) / group
+    pays_for_search = worth * k >= 5
+    return Effort(1e5 / group, worth * pays_for_search, 0.4 if bits == 16 else 0.1)
+
+
 def screen_bits(n: int, d: int, k: int, *, reused: bool) -> int:
     """Choose a screen: rounding tiles pays through many centres, or many passes."""
     pays = k >= 32 or (d >= 12 and (reused or k >= 16))
     if d <= NARROW or n * d < 2**15 or not pays:
         return 32
-    return 8 if FAST_BYTES and k >= 512 and d >= 64 else 16
-
-
-def _effort(bits: int, d: int, k: int, is_sorted: bool) -> Effort:
-    if bits == 32:
-        return Effort(math.inf, 0.0, 1.0)
-    group = GROUP * (d / 3 + 40)  # In cycles, like the cost of the finer screen.
-    worth = (d / 16 + 0.5 if bits == 16 else d / 64 + 0.25) / group
-    if worth * k < 5 or (bits == 16 and is_sorted):
-        worth = 0.0  # Too little to pay for the search for rivals.
-    return Effort(1e5 / group, worth, 0.4 if bits == 16 else 0.1)
+    return 8 if FAST_BYTES and d >= 64 and _effort(8, d, k).worth else 16
 
 
 def new_tiles(screened: Coarse | Fine, d: int, kept_rows: int = 0) -> Tiles:
     """Allocate room for one tile on its way through, and for those to be kept."""
     stride, count = screened.tile_entries(), padded(kept_rows, TILE) // TILE
-    room = LANES * LANES + (padded(d, LANES) + LANES) * TILE
+    room = (padded(d, LANES) + LANES) * TILE
     buffer = aligned(2 * room + count * stride)
     return Tiles(buffer[:room], buffer[room:], stride, count, False)
 
@@ -114,7 +113,9 @@ class Cascade:
         self, x: Host, centers: CpuCenters, bits: int, renew: bool
     ) -> Scratch:
         (n, d), k, proofs = x.shape, centers.k, self._proofs
-        effort, n_groups = _effort(bits, d, k, proofs.gaps.size > 0), -(-k // GROUP)
+        effort, n_groups = _effort(bits, d, k), -(-k // GROUP)
+        if bits == 16 and proofs.gaps.size:  # The finer screen will skip most bundles.
+            effort = effort._replace(worth=0.0)
         scratch = Scratch(
             effort,
             aligned(n_groups * TILE) if renew or effort.worth else _NO_MINIMA,

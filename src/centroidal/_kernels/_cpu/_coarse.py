@@ -117,9 +117,9 @@ def pack(
     tiles: Tiles,
     at: int,
 ) -> None:
-    tile, start, d = tiles.scratch, signed(LANES * LANES), x.shape[1]
+    tile, start, d = tiles.scratch, signed(0), x.shape[1]
     # It leaves zeros after the last column, to fill an entry.
-    load_tile(x, rows, first, loader, tile, start, tile)
+    load_tile(x, rows, first, loader, tile, start)
     square = squared_lengths(tile, start, d) * (1 + (d + 8) * 2.0**-24) + 2.0**-80
     step = simd.sqrt(square) * (1 / centers.length)
     if centers.bits == 8:

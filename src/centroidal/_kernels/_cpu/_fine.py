@@ -32,7 +32,7 @@ def pack(
     tiles: Tiles,
     at: int,
 ) -> None:
-    load_tile(x, rows, first, loader, tiles.packed, at, tiles.scratch)
+    load_tile(x, rows, first, loader, tiles.packed, at)
 
 
 def errors(centers: Fine, tiles: Host, at: int, d: int) -> tuple[float, Lanes]:

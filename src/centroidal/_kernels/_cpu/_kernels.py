@@ -41,7 +41,8 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
         # A block must outlast its hand-over to a thread, and not delay Ctrl-C.
         per_thread = max(math.ceil(cycles / threads / 6e8), 2 if cycles > 2e7 else 1)
         per_thread = max(per_thread, math.ceil(n / threads / LARGEST_BLOCK))
-        count = min(threads * per_thread, max(int(cycles / 4e5), 1))
+        at_best = n * (k * (d / 64 + 0.4) + d / 4 + 5)
+        count = min(threads * per_thread, max(int(at_best / 2.7e5), 1))
         return min(padded(math.ceil(n / count), TILE), LARGEST_BLOCK)
 
     def linger(self, counter: Host, value: int) -> None:

@@ -139,6 +139,28 @@ def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return Vector(array.dtype, lanes.literal_value)(array, offset, lanes), emit
 
 
+def _load_some(builder: Any, addresses: Any, limit: Any) -> list[Any]:
+    """Load the first `limit` entries of some vectors, and zeros in the other lanes."""
+    kind = addresses[0].type.pointee
+    results = [cgutils.alloca_once(builder, kind) for _ in addresses]
+    # Masked loads are slow on some processors, and defeat others' prefetching.
+    is_full = builder.icmp_signed(">=", limit, _INDEX(kind.count))
+    with builder.if_else(is_full) as (whole, part):
+        with whole:
+            for address, result in zip(addresses, results, strict=True):
+                builder.store(builder.load(address, align=1), result)
+        with part:
+            lanes = _constant(_INDEX, range(kind.count))
+            mask = builder.icmp_signed(
+                "<", lanes, _broadcast(builder, limit, kind.count)
+            )
+            name = f"llvm.masked.load.{_mangle(kind)}.p0"
+            for address, result in zip(addresses, results, strict=True):
+                some = _call(builder, name, kind, address, _INDEX(1), mask, kind(None))
+                builder.store(some, result)
+    return [builder.load(result) for result in results]
+
+
 @_instruction
 def load_first(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
     """Load no more than `count` entries; the other lanes are zero."""
@@ -147,21 +169,7 @@ def load_first(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> 
         kind = context.get_value_type(sig.return_type)
         address = _address(context, builder, sig, args, kind)
         limit = context.cast(builder, args[2], sig.args[2], types.int32)
-        result = cgutils.alloca_once(builder, kind)
-        # Masked loads are slow on some processors, and defeat others' prefetching.
-        is_full = builder.icmp_signed(">=", limit, _INDEX(kind.count))
-        with builder.if_else(is_full) as (whole, part):
-            with whole:
-                builder.store(builder.load(address, align=1), result)
-            with part:
-                lanes = _constant(_INDEX, range(kind.count))
-                mask = builder.icmp_signed(
-                    "<", lanes, _broadcast(builder, limit, kind.count)
-                )
-                name = f"llvm.masked.load.{_mangle(kind)}.p0"
-                some = _call(builder, name, kind, address, _INDEX(1), mask, kind(None))
-                builder.store(some, result)
-        return builder.load(result)
+        return _load_some(builder, [address], limit)[0]
 
     return Vector(array.dtype, lanes.literal_value)(array, offset, count, lanes), emit
 
@@ -216,21 +224,55 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     return types.void(array, offset), emit
 
 
-@_instruction
-def transpose(typing: Any, target: Any, offset: Any, source: Any) -> Any:
-    """Copy a square of `LANES` by `LANES` entries into rows that are `TILE` apart.
+# Squares of `LANES` rows by `LANES` columns
 
-    The square's rows are consecutive, at the start of `source`.
+
+@_instruction
+def row_starts(typing: Any, rows: Any, first: Any, width: Any) -> Any:
+    """Return a tuple of ``rows[first:] * width``; the last row fills spare places."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        array, word = context.make_array(rows)(context, builder, args[0]), args[1].type
+        last, starts = builder.sub(array.nitems, word(1)), []
+        for lane in range(LANES):
+            index = builder.add(args[1], word(lane))
+            index = _call(builder, "llvm.smin.i64", word, index, last)
+            row = builder.sext(builder.load(builder.gep(array.data, [index])), word)
+            starts.append(builder.mul(row, args[2]))
+        return context.make_tuple(builder, sig.return_type, starts)
+
+    return types.UniTuple(types.intp, LANES)(rows, types.intp, types.intp), emit
+
+
+@_instruction
+def load_square(
+    typing: Any,
+    array: Any,
+    offset: Any,
+    starts: Any,
+    count: Any,
+    scale: Any,
+    shift: Any,
+) -> Any:
+    """Do `load_first` at `offset` past each of `starts`, then `multiply_add`.
+
+    Return the float32 results transposed, as a tuple of columns.
     """
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        kind = ir.VectorType(context.get_value_type(source.dtype), LANES)
-        square = context.make_array(source)(context, builder, args[2])
-        first = builder.bitcast(square.data, kind.as_pointer())
-        rows = [
-            builder.load(builder.gep(first, [_INDEX(row)]), align=1)
-            for row in range(LANES)
+        kind, narrow = args[5].type, ir.VectorType(ir.FloatType(), LANES)
+        first = _address(context, builder, sig, args, kind.element)
+        addresses = [
+            builder.bitcast(builder.gep(first, [start]), kind.as_pointer())
+            for start in cgutils.unpack_tuple(builder, args[2])
         ]
+        limit = context.cast(builder, args[3], count, types.int32)
+        terms = _broadcast(builder, args[4], LANES), args[5]
+        rows = [
+            _call(builder, f"llvm.fmuladd.{_mangle(kind)}", kind, row, *terms)
+            for row in _load_some(builder, addresses, limit)
+        ]
+        rows = [row if kind == narrow else builder.fptrunc(row, narrow) for row in rows]
         half = LANES // 2
         zipped = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
         for _ in range(LANES.bit_length() - 1):
@@ -239,12 +281,24 @@ def transpose(typing: Any, target: Any, offset: Any, source: Any) -> Any:
                 for row in range(half)
                 for lanes in (zipped[:LANES], zipped[LANES:])
             ]
-        first = _address(context, builder, sig, args, kind)
-        for row, vector in enumerate(rows):
-            address = builder.gep(first, [_INDEX(row * TILE // LANES)])
+        return context.make_tuple(builder, sig.return_type, rows)
+
+    square = types.UniTuple(Vector(types.float32, LANES), LANES)
+    return square(array, offset, starts, count, array.dtype, shift), emit
+
+
+@_instruction
+def store_square(typing: Any, array: Any, offset: Any, square: Any) -> Any:
+    """Store a tuple of vectors, `TILE` entries apart."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, args[2])
+        first = _address(context, builder, sig, args, vectors[0].type)
+        for index, vector in enumerate(vectors):
+            address = builder.gep(first, [_INDEX(index * TILE // LANES)])
             builder.store(vector, address, align=1)
 
-    return types.void(target, offset, source), emit
+    return types.void(array, offset, square), emit
 
 
 # Arithmetic. A scalar operand is cast to the vector's type and broadcast.

@@ -8,7 +8,7 @@ import numpy as np
 from ..._arrays import Host
 from . import _simd as simd
 from ._compile import inline
-from ._simd import DOUBLES, LANES, TILE, unsigned
+from ._simd import DOUBLES, LANES, TILE, signed, unsigned
 
 Lanes: TypeAlias = Any
 """A SIMD vector."""
@@ -37,7 +37,7 @@ class Tiles(NamedTuple):
     """Where packed tiles go."""
 
     scratch: Host
-    """Room for `load_tile`."""
+    """Room for a float32 tile."""
     packed: Host
     """The tiles that are kept, if any, and then room for one that is not. Packing may
     spill into the next tile, so they are packed in order."""
@@ -78,7 +78,7 @@ def prefetch_row(x: Host, row: int) -> None:
 
 @inline
 def load_tile(
-    x: Host, rows: Host, first: int, loader: Loader, out: Host, at: int, stage: Host
+    x: Host, rows: Host, first: int, loader: Loader, out: Host, at: int
 ) -> None:
     """Put ``x[rows[first:]]`` at `at` in `out`; spare lanes repeat the last row.
 
@@ -96,18 +96,20 @@ def load_tile(
         return
     lookahead = LANES if d > 64 else TILE
     for top in range(first, first + TILE, LANES):
+        starts = simd.row_starts(rows, top, d)
+        ahead, start, end = top + lookahead, 0, 0
         for column in range(0, d, LANES):
-            shift, end = simd.load(offset, column, LANES), min(column + LANES, d) - 1
-            for lane in range(LANES):
-                ahead = rows[unsigned(min(top + lane + lookahead, last))] * d
-                simd.prefetch(x, ahead + end)
-                if column == 0 or x.itemsize == 8:
-                    simd.prefetch(x, ahead + (max(end - 8, 0) if column else 0))
-                start = rows[unsigned(min(top + lane, last))] * d + column
-                values = simd.load_first(x, start, d - column, LANES)
-                values = simd.to_float32(simd.multiply_add(values, scale, shift))
-                simd.store(stage, lane * LANES, values)
-            simd.transpose(out, at + column * TILE + top - first, stage)
+            # Fetch later rows in the order of their addresses, a few lines at a time.
+            for _ in range(LANES * x.itemsize // 4):
+                if start >= end:
+                    start = signed(rows[unsigned(min(ahead, last))]) * d
+                    ahead, end = ahead + 1, start + d
+                    simd.prefetch(x, end - 1)
+                simd.prefetch(x, start)
+                start += 64 // x.itemsize
+            shift = simd.load(offset, column, LANES)
+            square = simd.load_square(x, column, starts, d - column, scale, shift)
+            simd.store_square(out, at + column * TILE + top - first, square)
 
 
 @inline
