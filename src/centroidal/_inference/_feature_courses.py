@@ -68,7 +68,7 @@ class Residuals(NamedTuple):
 
 
 def _normal_square(t_square: Host, df: int) -> Host:
-    """Return the square of a normal with the tail of this t (Wallace, 1959)."""
+    """Return the square of a normal with the tail of this t (Hill, 1970)."""
     return np.asarray((df - 0.5) * np.log1p(t_square / df))
 
 
@@ -76,7 +76,7 @@ def _excess_variance(differences: Host, squares: Host, sizes: Host) -> Host:
     """Return by what factors Student's law is too narrow, where spreads may differ.
 
     They bring it to Welch's statistic with the smaller cluster's degrees of freedom,
-    which holds its level at any ratio of spreads (Hsu, 1938). `squares` holds the
+    which holds its level at any ratio of spreads (Hsu's rule). `squares` holds the
     (2, count) sums of squares within clusters of these `sizes`.
     """
     fewest, df = sizes.min(), sizes.sum() - 2

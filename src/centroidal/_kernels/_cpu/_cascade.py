@@ -1,6 +1,6 @@
 """Pass a block's rows down the screens: in 8, 16 and 32 bits, and last in float64.
 
-Every choice made here affects speed alone.
+That last stage repeats the 32-bit screen, to find each row's few rivals. Every choice made here affects speed alone.
 """
 
 import math
@@ -29,9 +29,11 @@ _SMALL_JOB = 2**28
 
 
 def _effort(bits: int, d: int, k: int) -> Effort:
-    if bits == 32:
-        return Effort(math.inf, 0.0, 1.0)
     group = GROUP * (d / 3 + 40)  # In cycles, like the cost of the finer screen.
+    if bits == 64 or (bits == 32 and k <= 8):
+        return Effort(math.inf, float(bits == 64), 1.0)
+    if bits == 32:
+        return Effort(1e5 / group, 0.0, 1.0)
     worth = (d / 16 + 0.5 if bits == 16 else d / 64 + 0.25) / group
     pays_for_search = worth * k >= 5
     return Effort(1e5 / group, worth * pays_for_search, 0.4 if bits == 16 else 0.1)

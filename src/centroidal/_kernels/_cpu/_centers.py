@@ -54,8 +54,8 @@ class CpuCenters:
         return known[1]
 
     def screened(self, bits: int) -> Coarse | Fine | None:
-        """Return the form for a screen of 8, 16 or 32 bits, if they can take it."""
-        if bits == 32:
+        """Return the form for a screen of so many bits, if they can take it."""
+        if bits >= 32:
             return self.fine
         if bits not in self._rounded:
             self._rounded[bits] = round_centers(self.fine.values, self.k, bits)

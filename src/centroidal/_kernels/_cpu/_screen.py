@@ -250,11 +250,9 @@ def screen(
         )
         target = first if is_whole else labels.size - TILE
         simd.store(labels, target, label)
-        nearest, limit = (
-            upper(centers, error, best, label),
-            simd.full(np.float32(np.inf), TILE),
-        )
+        nearest = upper(centers, error, best, label)
         runner_up = lower(centers, error, second)
+        limit = simd.full(np.float32(np.inf), TILE)
         unsure = simd.bits(runner_up <= nearest, lanes) if worth else 0
         if unsure:  # To measure the leaders halves the doubt.
             simd.store(tiles.scratch, 0, nearest)
@@ -267,11 +265,8 @@ def screen(
         margin = simd.maximum(runner_up - nearest, 0)
         simd.store(margins, target, simd.minimum(margin, least_skipped))
 
-        unsure, near, scored = (
-            simd.bits(margin <= 0, lanes),
-            rivals[:0],
-            n_chosen * size,
-        )
+        unsure = simd.bits(margin <= 0, lanes)
+        near, scored = rivals[:0], n_chosen * size
         if unsure and (worth or credit >= scored / GROUP):
             count, work = _settle.list_rivals(
                 proofs, chosen, minima, limit, unsure, rivals
