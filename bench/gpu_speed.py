@@ -69,10 +69,8 @@ def seconds(call):
 def measure_peaks():
     square = cupy.random.default_rng(0).standard_normal((8192, 8192), dtype="float32")
     large = cupy.tile(square, 4)
-    copy, product = (
-        seconds(partial(cupy.copyto, cupy.empty_like(large), large)),
-        seconds(lambda: square @ square),
-    )
+    copy = seconds(partial(cupy.copyto, cupy.empty_like(large), large))
+    product = seconds(lambda: square @ square)
     return Peaks(2 * large.nbytes / copy, 2 * 8192**3 / product)
 
 

@@ -64,10 +64,8 @@ def test_a_client_that_is_not_the_default(cluster):
 
 
 def test_chunks_are_shared_evenly_and_moved_as_little_as_that_allows():
-    holders, threads = (
-        [["a"]] * 5 + [["a", "b"], ["gone"], ["c"]],
-        {"a": 2, "b": 1, "c": 1},
-    )
+    holders = [["a"]] * 5 + [["a", "b"], ["gone"], ["c"]]
+    threads = {"a": 2, "b": 1, "c": 1}
     moved = share_out([10] * 8, holders, threads, may_move=True)
     assert moved == {"a": [0, 1, 2, 3], "b": [4, 5], "c": [6, 7]}
     assert share_out([10] * 8, holders, threads, may_move=False)["a"] == [0, 1, 2, 3, 4]

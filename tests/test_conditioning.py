@@ -60,10 +60,8 @@ def student(x, labels, test, value, column=lambda x: x[:, 1:2], most_between=4):
     largest = np.linalg.norm(r) * np.linalg.norm(contrast(labels))
     if abs(value) >= largest:
         return None
-    pair, u = (
-        centred_pair(x, labels),
-        contrast(labels) / np.linalg.norm(contrast(labels)),
-    )
+    pair = centred_pair(x, labels)
+    u = contrast(labels) / np.linalg.norm(contrast(labels))
     between = np.sum((u @ pair) ** 2)
     discount = 1 - min(most_between * (np.sum(pair**2) - between) / between, 1)
     regressor = r - discount * u * (u @ r)

@@ -36,10 +36,8 @@ SHARES = 8
 
 def call_every_primitive(kernels, dtype, d, k, *, only_labels):
     x, grid = np.zeros((k, d), dtype), np.ones(2)
-    block, frame = (
-        Block(x, np.ones(k) if dtype == "float64" else None),
-        Frame(k, x[0], 1.0, grid, grid, 0),
-    )
+    block = Block(x, np.ones(k) if dtype == "float64" else None)
+    frame = Frame(k, x[0], 1.0, grid, grid, 0)
     centers = kernels.prepare(frame, x)
     labels = kernels.nearest(block, centers)
     if only_labels:

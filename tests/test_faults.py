@@ -155,10 +155,8 @@ def test_centres_at_almost_the_same_distance(backend, rng):
 @pytest.mark.optimized
 def test_no_fused_multiply_add_breaks_a_tie(backend, rng):
     # Rows on the diagonal have the same two squares for each centre, in turn.
-    x, centers = (
-        np.repeat(rng.normal(size=(64, 1)), 2, axis=1),
-        [[0.1, 3e-9], [3e-9, 0.1]],
-    )
+    x = np.repeat(rng.normal(size=(64, 1)), 2, axis=1)
+    centers = [[0.1, 3e-9], [3e-9, 0.1]]
     _, labels = ct.lloyd_step(backend.put(x), backend.put(centers))
     assert not backend.get(labels).any()
 

@@ -101,10 +101,8 @@ def test_cautious_tests_hold_their_level(rng, group, name):
 def test_ties_in_rounded_data_do_not_raise_the_level(rng, step, dtype, noise):
     given = {"sigma": math.hypot(1, step / 12**0.5)} if noise == "sigma" else {}
     data = BENCH["rounded"](150, [step] * 2, then=lambda x: x.astype(dtype))
-    study, tests = (
-        BENCH["null"](data, {"init": "random"}, condition="path", **given),
-        [],
-    )
+    study = BENCH["null"](data, {"init": "random"}, condition="path", **given)
+    tests = []
     for _ in range(400):
         try:
             tests.append(study(rng).test)

@@ -109,10 +109,8 @@ class Rows:
             self.plan.weight_scale = weight_scale(self.blocks)
         if centers is None or self._may_round:
             found = self._survey()
-            self.largest, self.smallest = (
-                found.largest,
-                min(found.smallest, found.largest),
-            )
+            self.largest = found.largest
+            self.smallest = min(found.smallest, found.largest)
             origin, least = found.origin(), found.least_weight
         else:
             self.largest = self.smallest = float(np.abs(centers).max())

@@ -31,10 +31,8 @@ def _known_noise(subject: Subject, a: int, b: int, noise: Noise) -> tuple[Course
     statistic = length = math.hypot(*difference)
     df = subject.rows.d
     if (spectrum := noise.spectrum) is not None:
-        statistic, df = (
-            math.hypot(*difference @ spectrum.whitener),
-            len(spectrum.values),
-        )
+        statistic = math.hypot(*difference @ spectrum.whitener)
+        df = len(spectrum.values)
         if not spectrum.spans(difference):
             raise ValueError(
                 f"`cov` has rank {df} of {subject.rows.d}, and the clusters differ in "

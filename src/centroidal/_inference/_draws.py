@@ -45,10 +45,8 @@ class _Draws:
         self.centers = moving.take(np.append(seeding.rows[0], candidates))
         rounds, trials = candidates.shape
         self.seeds = np.append(0, 1 + np.arange(rounds) * trials + self.winners)
-        base, tracks = (
-            self.centers[:, : moving.d],
-            moving.tracker.center_tracks(self.centers),
-        )
+        base = self.centers[:, : moving.d]
+        tracks = moving.tracker.center_tracks(self.centers)
         seeds = self.seeds[:-1]
         squares = np.array([np.square(base[1:] - base[s]).sum(axis=1) for s in seeds])
         terms = np.array(

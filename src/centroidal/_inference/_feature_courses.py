@@ -134,10 +134,8 @@ def sampled_features(
 
     sums = subject.sum(moments)
     squares, within, products = sums[0] + sums[1], sums[2, 0], sums[3:]
-    differences, apart = (
-        means[a] - means[b],
-        subject.clusters.means[a] - subject.clusters.means[b],
-    )
+    differences = means[a] - means[b]
+    apart = subject.clusters.means[a] - subject.clusters.means[b]
     size = 1 / np.abs(subject.clusters.contrast(a, b)).sum()
     deviations = np.sqrt((squares + size * differences**2) / (n_rows - 1))
     # The gap between the clusters counts as noise only as far as k-means could have
@@ -201,10 +199,8 @@ def on_arcs(
 
     The courses of all columns come once for each reading.
     """
-    contrast, n_rows = (
-        subject.clusters.contrast(*pair),
-        int(subject.clusters.sizes @ subject.clusters.members(*pair)),
-    )
+    contrast = subject.clusters.contrast(*pair)
+    n_rows = int(subject.clusters.sizes @ subject.clusters.members(*pair))
     if n_rows < 3:
         raise ValueError(
             f"Clusters {pair[0]} and {pair[1]} have one row each, too few to estimate "
@@ -226,10 +222,8 @@ def on_arcs(
         return part.xp.reshape(spreads, (-1, len(slopes), 1))
 
     between = np.outer(contrast / spread, norms * slopes)[:, :, None]
-    origin, largest = (
-        subject.clusters.joint_mean(*pair),
-        deviations * spread * math.sqrt(n_rows - 1),
-    )
+    origin = subject.clusters.joint_mean(*pair)
+    largest = deviations * spread * math.sqrt(n_rows - 1)
     table = np.array([differences, tangents, largest]).T.tolist()
     # The null density is a cosine to the power df - 1, so fewer degrees widen it.
     dfs = np.maximum(0.5 + (n_rows - 2.5) / excess, 1).astype(int).tolist()

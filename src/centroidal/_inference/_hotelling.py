@@ -34,11 +34,9 @@ def check_estimable(d: int) -> None:
 
 
 def hotelling(subject: Subject, a: int, b: int) -> tuple[Courses, Angle]:
-    clusters, d, members = (
-        subject.clusters,
-        subject.rows.d,
-        subject.clusters.members(a, b),
-    )
+    clusters = subject.clusters
+    d = subject.rows.d
+    members = subject.clusters.members(a, b)
     n_rows = int(clusters.sizes @ members)
 
     def scatter(part: Part) -> Array:

@@ -89,15 +89,11 @@ def _between(subject: Subject, pairs: Pairs) -> tuple[Host, int]:
 
 def _course(subject: Subject, pairs: Pairs, sigma: float | None) -> tuple[Courses, Law]:
     (between, rank), final = _between(subject, pairs), subject.clusters
-    clusters, d = (
-        sorted({cluster for pair in pairs for cluster in pair}),
-        subject.rows.d,
-    )
+    clusters = sorted({cluster for pair in pairs for cluster in pair})
+    d = subject.rows.d
     length = math.sqrt(subject.clusters.sizes @ np.square(between).sum(axis=1))
-    origin, members = (
-        subject.clusters.joint_mean(*clusters),
-        subject.clusters.members(*clusters),
-    )
+    origin = subject.clusters.joint_mean(*clusters)
+    members = subject.clusters.members(*clusters)
     if sigma is not None:
         basis = np.linalg.svd(between / length, full_matrices=False).Vh[:rank].T
         speeds = summable(between / length @ basis, subject.rows.n)[:, None, :]

@@ -139,10 +139,8 @@ class Subject:
         assignment.step(self.centers)
         if not math.isclose(assignment.inertia(), self.fit.inertia, rel_tol=1e-12):
             raise not_the_data("it gives another inertia")
-        labels, given = (
-            assignment.last.labels_alone(),
-            as_data("labels", self.fit.labels),
-        )
+        labels = assignment.last.labels_alone()
+        given = as_data("labels", self.fit.labels)
         if getattr(given, "is_graph", False):
             # Lazy labels are only these again, and may refer to a cluster that is gone.
             return Partition(Kept(labels), assignment.means(), assignment.sizes())

@@ -69,10 +69,8 @@ class _Walk:
 
     def _count(self, low: float, high: float) -> None:
         for start, end in self._by_side(low, high):
-            side, mass = (
-                self._is_extreme(start, end),
-                self.law.rough_mass(start, end)[0],
-            )
+            side = self._is_extreme(start, end)
+            mass = self.law.rough_mass(start, end)[0]
             self.masses[side] = float(np.logaddexp(self.masses[side], mass))
 
     def _add(

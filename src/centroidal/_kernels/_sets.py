@@ -35,10 +35,8 @@ def union(*sets: Host) -> Host:
     """Join intervals in any order, which may touch or overlap."""
     starts, ends = np.sort(np.concatenate(sets), axis=0).T
     apart = starts[1:] > ends[:-1]
-    first, last = (
-        np.append(starts[:1], starts[1:][apart]),
-        np.append(ends[:-1][apart], ends[-1:]),
-    )
+    first = np.append(starts[:1], starts[1:][apart])
+    last = np.append(ends[:-1][apart], ends[-1:])
     return np.array([first, last]).T
 
 

@@ -19,10 +19,8 @@ from ._sample import Sample, name_row, read_sample
 def _on_every_row(
     evaluate: Evaluator, sample: Sample, order: Order
 ) -> IntegrationResult:
-    rows, draws = (
-        sample.rows(Job(1, 0, inexact_sums=True, calls_user=True)),
-        sample.draws,
-    )
+    rows = sample.rows(Job(1, 0, inexact_sums=True, calls_user=True))
+    draws = sample.draws
 
     def values_at(points: Array, numbers: Array) -> Array:
         def name(index: int) -> str:

@@ -1,6 +1,7 @@
 """Pass a block's rows down the screens: in 8, 16 and 32 bits, and last in float64.
 
-That last stage repeats the 32-bit screen, to find each row's few rivals. Every choice made here affects speed alone.
+That last stage repeats the 32-bit screen, to find each row's few rivals.
+Every choice made here affects speed alone.
 """
 
 import math

@@ -83,10 +83,8 @@ def _round_centers(
         for column in range(0, d, LANES):
             values = simd.load_first(centers, center * d + column, d - column, LANES)
             values = simd.to_float64(values) * (1 / step)
-            whole, at = (
-                simd.rint(values),
-                center * entries.shape[1] + column * bits // 32,
-            )
+            whole = simd.rint(values)
+            at = center * entries.shape[1] + column * bits // 32
             if bits == 8:
                 simd.store_bits(entries, at, simd.to_int8(whole))
             else:
@@ -134,10 +132,8 @@ def pack(
             c, error = _round(tile, start + 2 * TILE, inverse, error)
             e, error = _round(tile, start + 3 * TILE, inverse, error)
             up = _BYTE_OFFSET
-            packed, start = (
-                simd.pack((a + up, b + up, c + up, e + up)),
-                start + 4 * TILE,
-            )
+            packed = simd.pack((a + up, b + up, c + up, e + up))
+            start = start + 4 * TILE
         else:
             packed, start = simd.pack((a, b)), start + 2 * TILE
         simd.store(tiles.packed, at + (_NOTES + entry) * TILE, packed)

@@ -64,10 +64,8 @@ class Labeller:
         whole, loose, renew = self._all_tiles, NO_PLACES, False
         if passes == 0:
             if _boxes_help(n, d, k):
-                bundles, guesses = (
-                    centers.bundles(BOX),
-                    np.empty_like(self.proofs.labels),
-                )
+                bundles = centers.bundles(BOX)
+                guesses = np.empty_like(self.proofs.labels)
                 _boxes.route(x, bundles, guesses, BATON)
                 self._sort(x, centers, bundles, guesses)
         elif passes == 1 and self._sorts:
@@ -117,9 +115,7 @@ class Labeller:
         bits = screen_bits(n, d, centers.k, reused=self._sorts)
         self._cascade = Cascade(self.proofs, bits, reused=self._passes > 0)
         if _boxes_help(n, d, centers.k) and (d <= NARROW or not self._passes):
-            layout, boxes = (
-                centers.layout,
-                _boxes.boxes_of(centers.fine, bundles, centers.k),
-            )
+            layout = centers.layout
+            boxes = _boxes.boxes_of(centers.fine, bundles, centers.k)
             work = layout.loader, new_tiles(centers.fine, d), self.proofs
             _boxes.open_gaps(x, centers.fine, boxes, *work, self._passes > 0, BATON)

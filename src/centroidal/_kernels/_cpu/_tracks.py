@@ -58,13 +58,11 @@ def _expand(
     hp, pp, hq, pq, qq = _products(rows, centers, i, j, f, 0)
     for axis in range(1, rows.shape[3]):
         more = _products(rows, centers, i, j, f, axis)
-        hp, pp, hq, pq, qq = (
-            hp + more[0],
-            pp + more[1],
-            hq + more[2],
-            pq + more[3],
-            qq + more[4],
-        )
+        hp = hp + more[0]
+        pp = pp + more[1]
+        hq = hq + more[2]
+        pq = pq + more[3]
+        qq = qq + more[4]
     if rows.shape[2] == 3:
         return _arc_terms(squares[i, j], hp, pp, hq, pq, qq)
     return squares[i, j], 2 * hp, pp, 0.0, 0.0

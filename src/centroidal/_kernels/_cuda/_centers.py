@@ -107,11 +107,9 @@ def _pack(
     values = cuda.local.array(COARSE, np.float32)
     (k, d), (_, steps, tiles, _), quad = centers.shape, out.shape, lane() >> 2
     for index in span(warp_index(), out.size // WARP, warp_count()):
-        batch, step, tile = (
-            index // (steps * tiles),
-            index // tiles % steps,
-            index % tiles,
-        )
+        batch = index // (steps * tiles)
+        step = index // tiles % steps
+        tile = index % tiles
         group = (batch * tiles + tile) // 4
         center = group * GROUP + 8 * (quad // 2) + 2 * (tile % 4) + quad % 2
         for side in range(width):

@@ -45,11 +45,9 @@ class Device:
     _advice = "Free some memory, or pass fewer rows."
 
     def __init__(self, index: int, n_rows: int) -> None:
-        self._index, self._current, self._n_rows = (
-            index,
-            cupy.cuda.Device(index),
-            n_rows,
-        )
+        self._index = index
+        self._current = cupy.cuda.Device(index)
+        self._n_rows = n_rows
         self.capability, self._processors = _describe(index)
         self.most_blocks = 64 * self._processors
 

@@ -76,10 +76,8 @@ def span(context: Any, start: Any, end: Any, step: Any) -> Any:
             for value, kind in zip(args, signature.args, strict=True)
         )
         state = context.make_helper(builder, signature.return_type)
-        state.next, (state.end, state.step) = (
-            cgutils.alloca_once_value(builder, first),
-            rest,
-        )
+        state.next = cgutils.alloca_once_value(builder, first)
+        state.end, state.step = rest
         return state._getvalue()
 
     return _Span("span", types.int64)(start, end, step), generate

@@ -41,10 +41,8 @@ def _list_gap(start: float, end: float, allowed: Array, found: Array) -> None:
             if found[GAP_COUNT] <= MOST_GAPS:
                 gap = int(cuda.atomic.add(found, GAP_COUNT, 1.0))
                 if gap < MOST_GAPS:
-                    found[FIRST_GAP + 2 * gap], found[FIRST_GAP + 2 * gap + 1] = (
-                        start,
-                        end,
-                    )
+                    found[FIRST_GAP + 2 * gap] = start
+                    found[FIRST_GAP + 2 * gap + 1] = end
             return
 
 

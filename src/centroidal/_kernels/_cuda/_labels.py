@@ -117,12 +117,10 @@ class Labeller:
         self._label(x, table, listed)
 
     def _label(self, x: Array, table: Table, listed: Array) -> None:
-        device, counts, (n, d), k = (
-            self._device,
-            table.counts,
-            x.shape,
-            len(table.drifts),
-        )
+        device = self._device
+        counts = table.counts
+        n, d = x.shape
+        k = len(table.drifts)
         inputs = x, table.offsets, table.norms, table.lengths, table.sizes
         for tiling in tilings(k, d):
             factors = table.coarse if tiling.width == COARSE else table.fine
