@@ -72,3 +72,27 @@ def test_many_centres_meet_rows_that_are_far_or_not_finite(rng, n, d, k):
             x[1234, 1] = bad
             with pytest.raises(ValueError, match="row 1234, column 1"):
                 fit.predict(x)
+
+
+def test_a_screen_that_gives_up_leaves_no_guess_behind(rng, monkeypatch):
+    # The first rows stay sure, by margins too fine for integers, while the rest fall
+    # into doubt. There is room to keep the 16-bit tiles then, but not the 32-bit ones.
+    x = rng.normal(size=(4096, 16))
+    x[:1024] = rng.normal(100, 1e-3, (1024, 16))
+    centers = np.r_[x[:6], x[-6:]]
+    usual, room = _cascade._effort, []
+    monkeypatch.setattr(_cascade, "can_keep", lambda *_: room and room.pop())
+    monkeypatch.setattr(
+        _cascade, "_effort", lambda b, *a: usual(b, *a) if b > 16 else effort
+    )
+    with ct.config(kernels="cpu", threads=1):
+        assignment = Assignment(Rows(x, job=Job(12, 1)))
+    effort = Effort(0.0, 0.0, 1.0)
+    assignment.step(centers)
+    (labeller,) = assignment.last.caches.held.values()
+    labeller._cascade._scratch.clear()
+    effort, room = Effort(0.0, 0.0, 0.1), [True]
+    labeller.proofs.margins[1024:] = 0
+    assert assignment.step(centers) == 0
+    assert not room
+    np.testing.assert_array_equal(assignment.labels(), nearest(x, centers))

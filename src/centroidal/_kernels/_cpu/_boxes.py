@@ -57,9 +57,8 @@ def route(x: Host, bundles: Bundles, out: Host, baton: Host) -> None:
     for first in range(0, len(x), TILE):
         simd.store(out, first, simd.full(np.int32(0), TILE))
         rows = range(unsigned(first), unsigned(min(first + TILE, len(x))))
-        for (
-            level
-        ) in middles:  # Outside the loop over rows, so that their steps overlap.
+        # Levels are the outer loop, so that the steps of different rows overlap.
+        for level in middles:
             for row in rows:
                 middle = unsigned(level[unsigned(out[row])])
                 beyond = x[row, unsigned(axes[middle])] >= cuts[middle]
@@ -118,7 +117,10 @@ def open_gaps(
                 boxes, n_boxes + box // _CRATE if is_crate else box, tile
             )
             is_far = simd.count_bits(simd.bits(limit < score, TILE)) == TILE
-            end = box + (_CRATE * is_far if is_crate else 1)
+            if is_crate and not is_far:
+                is_crate = False  # Try its boxes one by one.
+                continue
+            end = box + (_CRATE if is_crate else 1)
             if is_far:
                 gap = _LEAST_GAP
                 if lasting:
@@ -126,5 +128,5 @@ def open_gaps(
                     gap = max(simd.least(far - nearest), gap)
                 for bundle in range(box * per_box, min(end * per_box, n_bundles)):
                     own[unsigned(bundle)] = gap
-            box, is_crate = end, end > box and end % _CRATE == 0
+            box, is_crate = end, end % _CRATE == 0
     pick_up(baton)

@@ -24,20 +24,28 @@ ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
 ALL_TILES = np.arange(0, LARGEST_BLOCK, TILE, dtype=np.int32)
 NO_PLACES = np.empty(0, np.int32)
 
+_STAGES = 8, 16, 32, 64
 _NO_MINIMA = np.empty(0, np.float32)
+_CYCLES_TO_START = 1e5
+"""What one more screen costs before its first row."""
+_GROUPS_FOR_A_ROW = 5
+"""To find and measure a row's rivals costs about as much as measuring so many."""
+_MOST_LEFT = {8: 0.1, 16: 0.4}
+"""A screen that leaves a larger share of its rows costs more than it saves."""
 _SMALL_JOB = 2**28
 """Up to this many rows times columns times centres, blocks keep their scratch."""
 
 
 def _effort(bits: int, d: int, k: int) -> Effort:
-    group = GROUP * (d / 3 + 40)  # In cycles, like the cost of the finer screen.
-    if bits == 64 or (bits == 32 and k <= 8):
+    """Weigh the cycles that it takes to measure a group against the next screen's."""
+    group = GROUP * (d / 3 + 40)
+    if bits == 64 or (bits == 32 and k <= 2 * GROUP):
         return Effort(math.inf, float(bits == 64), 1.0)
     if bits == 32:
-        return Effort(1e5 / group, 0.0, 1.0)
+        return Effort(_CYCLES_TO_START / group, 0.0, 1.0)
     worth = (d / 16 + 0.5 if bits == 16 else d / 64 + 0.25) / group
-    pays_for_search = worth * k >= 5
-    return Effort(1e5 / group, worth * pays_for_search, 0.4 if bits == 16 else 0.1)
+    worth *= worth * k >= _GROUPS_FOR_A_ROW
+    return Effort(_CYCLES_TO_START / group, worth, _MOST_LEFT[bits])
 
 
 def screen_bits(n: int, d: int, k: int, *, reused: bool) -> int:
@@ -76,41 +84,31 @@ class Cascade:
         self, x: Host, centers: CpuCenters, whole: Host, loose: Host, renew: bool
     ) -> None:
         """Label the tiles that start at the places `whole`, and the places `loose`."""
-        bits = self._bits
-        while len(whole) or len(loose):
-            left = self._screen(x, centers, bits, whole, loose, renew)
-            if left is not None:
-                whole, loose, renew = NO_PLACES, left, False
-            elif bits == self._bits:
+        if not (len(whole) or len(loose)):
+            return
+        (n, d), layout = x.shape, centers.layout
+        for bits in _STAGES[_STAGES.index(self._bits) :]:
+            count, is_first = -1, bits == self._bits
+            if (screened := centers.screened(bits)) is not None:
+                tiles = self._kept if is_first else None
+                if tiles is None:
+                    keep = self._reused and len(whole) * TILE > n / 2
+                    keep = keep and can_keep(screened, layout.frame)
+                    tiles = new_tiles(screened, d, n if keep else 0)
+                    if keep:  # If this screen gives up, the next must redo them all.
+                        whole, loose = ALL_TILES[: tiles.n_kept], NO_PLACES
+                        self._kept = Tiles(*tiles[:-1], filled=True)
+                known = self._scratch.get((bits, renew))
+                scratch = known or self._new_scratch(x, centers, bits, renew)
+                data = x, screened, centers.values, layout.loader, tiles, self._proofs
+                count = screen(*data, whole, loose, renew, scratch, BATON)
+            if count == 0:
+                return
+            if count > 0:
+                whole, loose, renew = NO_PLACES, scratch.left[:count], False
+            elif is_first:
                 self._bits, self._kept = 2 * bits, None
-            bits *= 2
-
-    def _screen(
-        self,
-        x: Host,
-        centers: CpuCenters,
-        bits: int,
-        whole: Host,
-        loose: Host,
-        renew: bool,
-    ) -> Host | None:
-        """Return the places left to a finer screen; None if that is to do them all."""
-        if (screened := centers.screened(bits)) is None:
-            return None
-        layout, tiles = centers.layout, self._kept
-        if tiles is None or bits != self._bits:
-            (n, d), n_tiles = x.shape, -(-len(x) // TILE)
-            keep = self._reused and len(whole) > n_tiles / 2
-            keep = keep and can_keep(screened, layout.frame)
-            tiles = new_tiles(screened, d, n if keep else 0)
-            if keep:
-                whole, loose = ALL_TILES[:n_tiles], NO_PLACES
-                self._kept = Tiles(*tiles[:-1], filled=True)
-        scratch = self._scratch.get((bits, renew))
-        scratch = scratch or self._new_scratch(x, centers, bits, renew)
-        data = x, screened, centers.values, layout.loader, tiles, self._proofs
-        count = screen(*data, whole, loose, renew, scratch, BATON)
-        return scratch.left[:count] if count >= 0 else None
+        raise AssertionError("The last screen left rows without labels.")
 
     def _new_scratch(
         self, x: Host, centers: CpuCenters, bits: int, renew: bool

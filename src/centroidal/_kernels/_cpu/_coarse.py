@@ -200,7 +200,7 @@ def upper(centers: Coarse, error: Lanes, score: Lanes, label: Lanes) -> Lanes:
     _, slack, square = error
     step = simd.full(np.float32(centers.step), TILE)
     if not centers.step or centers.bits == 8:
-        step = simd.gather(centers.terms, label) * -0.5
+        step = simd.gather(centers.terms[0], label) * -0.5
     # The score is low by at most twice its slack, and its centre's rounding.
     score = score + step * (4 * slack + step * (centers.length**2 * 2.0**-19))
     return simd.sqrt(score + square) * (1 + 2.0**-21) + 2.0**-60

@@ -73,7 +73,8 @@ class Labeller:
             bundles = centers.bundles(BOX if d <= 2 and k >= 1024 else 1)
             self._sort(x, centers, bundles, self.labels().copy())
             self.counted[:n], renew = self.proofs.labels[:n], True
-        elif n * (d + 4) * k >= 2**17:  # Else the bounds cost more than they save.
+        # Without gaps to keep true, a small block is quicker to screen whole.
+        elif self.proofs.gaps.size or n * (d + 4) * k >= 2**17:
             lists = np.empty((2, n), np.int32)
             drifts, most = centers.drifts_from(self._centers), self._most_loose(d, k)
             n_whole, n_loose, n_near = _bounds.erode(drifts, self.proofs, most, lists)

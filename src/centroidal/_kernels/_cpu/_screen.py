@@ -173,7 +173,7 @@ class Effort(NamedTuple):
     credit: float
     """The groups that can be measured for what it costs to start that screen."""
     worth: float
-    """Those for what it costs for a row and a centre; 0 if no rivals are sought."""
+    """That screen's cost for a row and a centre, in groups; 0 to seek no rivals."""
     most_left: float
     """The share of the rows beyond which that screen should do them all."""
 
@@ -275,7 +275,7 @@ def screen(
             if balance >= 0:
                 credit, near = balance, rivals[:count]
         while unsure:
-            lane, unsure = simd.lowest_bit(unsure), unsure & (unsure - 1)
+            lane, unsure = simd.lowest_bit(unsure), simd.higher_bits(unsure)
             if len(near):
                 row = signed(rows[first + lane])
                 found = _settle.nearest_rival(x, row, exact, members, near, lane)

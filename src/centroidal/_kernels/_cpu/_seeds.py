@@ -50,7 +50,7 @@ def _start(weights: Host, scale: float, cache: SeedState) -> None:
 def _prefetch_marked(x: Host, cache: SeedState, slot: int, marked: int) -> None:
     """Start fetching short rows, which are measured a few tiles later."""
     while marked and x.shape[1] <= _SHORT_ROW:
-        row, marked = slot * TILE + simd.lowest_bit(marked), marked & (marked - 1)
+        row, marked = slot * TILE + simd.lowest_bit(marked), simd.higher_bits(marked)
         prefetch_row(x, row)
         simd.prefetch(cache.distances, row)
 
@@ -66,7 +66,7 @@ def _measure(
             row = slot * TILE + simd.lowest_bit(marked)
             saved = max(cache.distances[row] - row_distance(x, row, seeds, seed), 0.0)
             gain += saved * weights[row] if weights.size else saved
-            marked &= marked - 1
+            marked = simd.higher_bits(marked)
         gains[seed] += gain
 
 
@@ -138,7 +138,7 @@ def keep_seed(
                 row = slot * TILE + simd.lowest_bit(marked)
                 distance = row_distance(x, row, seeds, seed)
                 cache.distances[row] = min(cache.distances[row], distance)
-                marked &= marked - 1
+                marked = simd.higher_bits(marked)
             _refresh(cache, weights, scale, slot)
         potential += cache.potentials[slot]
     pick_up(baton)

@@ -27,9 +27,9 @@ def measure(
     while ahead:
         prefetch_row(x, signed(rows[simd.lowest_bit(ahead)]))
         prefetch_row(centers, signed(labels[simd.lowest_bit(ahead)]))
-        ahead &= ahead - 1
+        ahead = simd.higher_bits(ahead)
     while lanes:
-        lane, lanes = simd.lowest_bit(lanes), lanes & (lanes - 1)
+        lane, lanes = simd.lowest_bit(lanes), simd.higher_bits(lanes)
         square = row_distance(x, signed(rows[lane]), centers, signed(labels[lane]))
         out[lane] = np.sqrt(square + _ABSOLUTE) * scale * (1 + 2.0**-21) + 2.0**-60
 

@@ -523,6 +523,16 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 
 @_instruction
+def higher_bits(typing: Any, word: Any) -> Any:
+    """Clear the lowest bit; in Numba, ``word - 1`` is undefined for lane 63 alone."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.and_(args[0], builder.sub(args[0], args[0].type(1)))
+
+    return types.int64(types.int64), emit
+
+
+@_instruction
 def count_bits(typing: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         return builder.ctpop(args[0])

@@ -64,7 +64,7 @@ def list_rows(marked: int, first: int, out: Host, count: int) -> int:
     while marked:
         out[unsigned(count)] = first + simd.lowest_bit(marked)
         count += 1
-        marked &= marked - 1
+        marked = simd.higher_bits(marked)
     return count
 
 
