@@ -92,7 +92,7 @@ def test_a_screen_that_gives_up_leaves_no_guess_behind(rng, monkeypatch):
     (labeller,) = assignment.last.caches.held.values()
     labeller._cascade._scratch.clear()
     effort, room = Effort(0.0, 0.0, 0.1), [True]
-    labeller.proofs.margins[1024:] = 0
+    labeller.proofs.margins[:1024], labeller.proofs.margins[1024:] = 1, 0
     assert assignment.step(centers) == 0
     assert not room
     np.testing.assert_array_equal(assignment.labels(), nearest(x, centers))
