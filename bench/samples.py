@@ -98,6 +98,10 @@ VARIED = [
     Case(10_000, 20, 8, dtype="float64"),
     Case(5000, 512, 1000),
     Case(2000, 1000, 10),
+    Case(3000, 400, 4),
+    Case(1000, 1000, 50),
+    Case(40_000, 96, 2000, "heavy tails", "float64"),
+    Case(400_000, 3, 1500, "photographs"),
 ]
 SMALL = [
     Case(150, 2, 3, dtype="float64"),
