@@ -123,6 +123,7 @@ class Cascade:
             np.empty(n, np.int32),
             np.empty(n + proofs.drifts.size, np.int32),
             np.empty((n_groups + 1, 2), np.int64),
+            np.arange(n_groups * GROUP, dtype=np.int32),
         )
         if centers.layout.frame.n_rows * (d + 4) * k <= _SMALL_JOB:
             self._scratch[bits, renew] = scratch

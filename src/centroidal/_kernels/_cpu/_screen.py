@@ -42,6 +42,31 @@ ceiling = by_class({Coarse: _coarse.ceiling, Fine: _fine.ceiling})
 """The highest score that a centre within a given distance can have."""
 
 
+class Effort(NamedTuple):
+    """When to settle rows in float64, and when to leave them to a finer screen."""
+
+    credit: float
+    """The groups that can be measured for what it costs to start that screen."""
+    worth: float
+    """That screen's cost for a row and a centre, in groups; 0 to seek no rivals."""
+    most_left: float
+    """The share of the rows beyond which that screen should do them all."""
+
+
+class Scratch(NamedTuple):
+    effort: Effort
+    minima: Host
+    """A tile for each group; it may be empty unless gaps or rivals are sought."""
+    left: Host
+    """Receives the places that are left to a finer screen."""
+    lists: Host
+    """Room for the loose rows, and then for the bundles."""
+    rivals: Host
+    """For `list_rivals`."""
+    numbers: Host
+    """Those of the centres; lanes fill faster from memory than from a register."""
+
+
 @inline
 def open_tile(
     x: Host,
@@ -122,13 +147,14 @@ def _score_bundles(
     error: Lanes,
     proofs: Proofs,
     chosen: Host,
-    minima: Host,
+    scratch: Scratch,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return a tile's two lowest scores, and the label of the lowest.
 
-    Unless it is empty, `minima` receives the lowest score in each group.
+    Unless it is empty, `scratch.minima` receives the lowest score in each group.
     """
     members, size = proofs.members, proofs.bundle_size
+    minima, numbers = scratch.minima, scratch.numbers
     best = simd.full(np.float32(np.inf), TILE)
     second = simd.full(np.float32(FARTHEST), TILE)
     label, end = simd.full(np.int32(0), TILE), 0
@@ -141,10 +167,10 @@ def _score_bundles(
                 low = simd.minimum(simd.minimum(p, q), simd.minimum(r, s))
                 simd.store(minima, end, low)
                 end += TILE
-            best, second, label = _rank(best, second, label, p, group[0])
-            best, second, label = _rank(best, second, label, q, group[1])
-            best, second, label = _rank(best, second, label, r, group[2])
-            best, second, label = _rank(best, second, label, s, group[3])
+            best, second, label = _rank(best, second, label, p, numbers[group[0]])
+            best, second, label = _rank(best, second, label, q, numbers[group[1]])
+            best, second, label = _rank(best, second, label, r, numbers[group[2]])
+            best, second, label = _rank(best, second, label, s, numbers[group[3]])
     return best, second, label
 
 
@@ -165,29 +191,6 @@ def _renew_gaps(
             low, at = simd.minimum(simd.load(minima, at, TILE), low), at + TILE
         gap = simd.maximum(lower(centers, error, low) - nearest, 0)
         gaps[unsigned(bundle)] = simd.least(gap)
-
-
-class Effort(NamedTuple):
-    """When to settle rows in float64, and when to leave them to a finer screen."""
-
-    credit: float
-    """The groups that can be measured for what it costs to start that screen."""
-    worth: float
-    """That screen's cost for a row and a centre, in groups; 0 to seek no rivals."""
-    most_left: float
-    """The share of the rows beyond which that screen should do them all."""
-
-
-class Scratch(NamedTuple):
-    effort: Effort
-    minima: Host
-    """A tile for each group; it may be empty unless gaps or rivals are sought."""
-    left: Host
-    """Receives the places that are left to a finer screen."""
-    lists: Host
-    """Room for the loose rows, and then for the bundles."""
-    rivals: Host
-    """For `list_rivals`."""
 
 
 @inline
@@ -221,7 +224,10 @@ def screen(
     """
     drop(baton)
     labels, margins, order, members, size, gaps, _ = proofs
-    (n, d), ((credit, worth, most_left), minima, left, lists, rivals) = x.shape, scratch
+    (n, d), ((credit, worth, most_left), minima, left, lists, rivals, _) = (
+        x.shape,
+        scratch,
+    )
     loose_rows, bundles = lists[: loose.size], lists[loose.size :]
     for index in range(loose.size):
         place = loose[index]
@@ -246,7 +252,7 @@ def screen(
 
         chosen, error = bundles[:n_chosen], errors(centers, tiles.packed, at, d)
         best, second, label = _score_bundles(
-            centers, tiles.packed, at, error, proofs, chosen, minima
+            centers, tiles.packed, at, error, proofs, chosen, scratch
         )
         target = first if is_whole else labels.size - TILE
         simd.store(labels, target, label)
