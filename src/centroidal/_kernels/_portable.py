@@ -13,6 +13,7 @@ from .._arrays import Array, Host, to_host
 from . import _assign, _exact, _seeds
 from ._assign import Centers
 from ._backend import Backend
+from ._cuts import rows_for_threads
 from ._exact import Totals
 from ._intervals import IntervalPrimitives
 from ._kernel_means import KernelMeanPrimitives
@@ -60,6 +61,8 @@ class PortableKernels(IntervalPrimitives, KernelMeanPrimitives):
 
     def block_rows(self, n: int, d: int, k: int, threads: int) -> int:
         """Return the number of rows to put in a block."""
+        if threads > 1:  # Then sums that round do so as in the tuned kernels' blocks.
+            return rows_for_threads(n, d, k, threads)
         return max(min(4 * self.backend.chunk_entries, 2**22), k)
 
     def linger(self, counter: Host, value: int) -> None:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from ..._arrays import Host
+from .._cuts import LARGEST_BLOCK
 from .._types import Frame
 from ._baton import BATON
 from ._bounds import Proofs
@@ -19,7 +20,6 @@ from ._screen import Effort, Scratch, screen
 from ._simd import FAST_BYTES, LANES, TILE
 from ._tiles import GROUP, NARROW, Tiles, aligned, padded
 
-LARGEST_BLOCK = 2**18
 ALL_ROWS = np.arange(LARGEST_BLOCK, dtype=np.int32)
 ALL_TILES = np.arange(0, LARGEST_BLOCK, TILE, dtype=np.int32)
 NO_PLACES = np.empty(0, np.int32)

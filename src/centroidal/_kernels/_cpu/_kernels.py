@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array, Host
+from .._cuts import rows_for_threads
 from .._exact import Totals
 from .._portable import Clusters
 from .._types import Block, Frame
 from . import _seeds, _sums
 from ._baton import BATON, linger
-from ._cascade import LARGEST_BLOCK
 from ._centers import CpuCenters, Layout
 from ._intervals import CpuIntervals
 from ._kernel_means import CpuKernelMeans
 from ._labeller import Labeller
 from ._seeds import Seeder
-from ._simd import LANES, TILE
+from ._simd import LANES
 from ._sums import Sums
-from ._tiles import padded
 
 _NO_WEIGHTS = np.empty(0)
 _NO_WEIGHTS.flags.writeable = False
@@ -37,13 +36,7 @@ class CpuKernels(CpuIntervals, CpuKernelMeans):
     _layout: Layout | None = None
 
     def block_rows(self, n: int, d: int, k: int, threads: int) -> int:
-        cycles = n * (k * (d / 32 + 0.1) + d + 10)
-        # A block must outlast its hand-over to a thread, and not delay Ctrl-C.
-        per_thread = max(math.ceil(cycles / threads / 6e8), 2 if cycles > 2e7 else 1)
-        per_thread = max(per_thread, math.ceil(n / threads / LARGEST_BLOCK))
-        at_best = n * (k * (d / 64 + 0.4) + d / 4 + 5)
-        count = min(threads * per_thread, max(int(at_best / 2.7e5), 1))
-        return min(padded(math.ceil(n / count), TILE), LARGEST_BLOCK)
+        return rows_for_threads(n, d, k, threads)
 
     def linger(self, counter: Host, value: int) -> None:
         linger(counter, value, BATON)

@@ -95,7 +95,7 @@ def prefetch_tile(tiles: Tiles, first: int) -> None:
 
 @inline
 def _rank(
-    best: Lanes, second: Lanes, label: Lanes, score: Lanes, center: int
+    best: Lanes, second: Lanes, label: Lanes, score: Lanes, center: Any
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Update the two lowest scores, and the label of the lowest."""
     return (
