@@ -20,7 +20,7 @@ def path_test(x, fit, a=0, b=1, **noise):
 
 
 def log_tail(law, intervals):
-    return Region(law, np.array(intervals), np.empty((0, 2))).log_pvalue()[0]
+    return Region(law, np.array(intervals), np.empty((0, 2))).log_pvalue[0]
 
 
 def assignments(x, rows, max_iter):

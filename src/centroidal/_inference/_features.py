@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -120,15 +119,14 @@ def _test_batch(
     given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
     regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
-    has_lone_row = len(readings) > 1 and subject.clusters.sizes[list(pair)].min() == 1
+    sizes = subject.clusters.sizes[list(pair)]
+    has_lone_row, n_rows = len(readings) > 1 and sizes.min() == 1, int(sizes.sum())
     for index in range(len(columns)):
-        tests = [
-            summarise(subject.rows, region, "sample cov", None, [pair])
-            for region in regions[index :: len(columns)]
-        ]
-        test = max(tests, key=attrgetter("log_pvalue"))
-        widened = test.df_noise != tests[0].df_noise
-        test = replace(test, exact=all(t.exact for t in tests) and not widened)
+        own = regions[index :: len(columns)]
+        log_pvalues, exact = zip(*(region.log_pvalue for region in own), strict=True)
+        region = own[log_pvalues.index(max(log_pvalues))]
+        test = summarise(subject.rows, region, "sample cov", None, [pair])
+        test = replace(test, exact=all(exact) and test.df_noise == n_rows - 2)
         if (has_lone_row or residuals.norms[index] == 0) and test.statistic != 0:
             # With no spread inside a cluster, nothing measures its noise.
             test = replace(test, pvalue=1.0, log_pvalue=0.0, exact=False)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,8 +69,9 @@ class Region:
         """Return the set of the statistic over which the p-value is computed."""
         return self.law.statistics(self._counted())
 
+    @cached_property
     def log_pvalue(self) -> tuple[float, bool]:
-        """Return an upper bound on the log p-value, and whether it is exact."""
+        """An upper bound on the log p-value, and whether it is exact."""
         sides = self._extreme, self._milder
         sets = [side(known) for known in (self.found, self.unknown) for side in sides]
         extreme, milder, maybe_extreme, maybe_milder = self._log_masses(self.law, *sets)
@@ -86,7 +88,7 @@ class Region:
         return Region(law, np.array([law.domain]), self.unknown[:0])
 
     def naive_pvalue(self) -> float:
-        return math.exp(self._unconditioned().log_pvalue()[0])
+        return math.exp(self._unconditioned().log_pvalue[0])
 
     def confidence_limits(self, level: float) -> tuple[float, float]:
         """Invert the distribution function at the data, for the true mean."""

@@ -117,7 +117,7 @@ def summarise(
     sigma: float | None,
     pairs: Sequence[tuple[int, int]],
 ) -> ComparisonResult:
-    law, (log_pvalue, exact) = region.law, region.log_pvalue()
+    law, (log_pvalue, exact) = region.law, region.log_pvalue
     assert isinstance(law, Chi | Angle)
     return ComparisonResult(
         statistic=law.statistic,
