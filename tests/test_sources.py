@@ -245,9 +245,9 @@ def test_a_mapped_file_is_never_copied(tmp_path, rng, monkeypatch, dtype):
     np.save(path := tmp_path / "x.npy", rng.normal(size=(50_000, 200)).astype(dtype))
     x = np.load(path, mmap_mode="r")
     with ct.config(kernels="cpu", threads=2):
-        ct.kmeans(x[:5000], 40, max_iter=2)  # Loads the kernels.
+        ct.kmeans(x, 40, max_iter=2, rng=0)  # Loads each kernel that this fit needs.
         tracemalloc.start()
-        ct.kmeans(x, 40, max_iter=2)
+        ct.kmeans(x, 40, max_iter=2, rng=0)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < x.nbytes / 5

@@ -119,14 +119,13 @@ def _test_batch(
     given = subject.request, pair, values.values, columns, power, n_walks
     plug_in = _PlugIn(*given, readings[0].differences)
     regions = run(*on_arcs(subject, pair, readings, residuals), n_walks)
-    sizes = subject.clusters.sizes[list(pair)]
-    has_lone_row, n_rows = len(readings) > 1 and sizes.min() == 1, int(sizes.sum())
+    has_lone_row = len(readings) > 1 and subject.clusters.sizes[list(pair)].min() == 1
     for index in range(len(columns)):
         own = regions[index :: len(columns)]
         log_pvalues, exact = zip(*(region.log_pvalue for region in own), strict=True)
         region = own[log_pvalues.index(max(log_pvalues))]
         test = summarise(subject.rows, region, "sample cov", None, [pair])
-        test = replace(test, exact=all(exact) and test.df_noise == n_rows - 2)
+        test = replace(test, exact=all(exact) and region.law == own[0].law)
         if (has_lone_row or residuals.norms[index] == 0) and test.statistic != 0:
             # With no spread inside a cluster, nothing measures its noise.
             test = replace(test, pvalue=1.0, log_pvalue=0.0, exact=False)
